@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.25)
+project(patchfs VERSION 0.1.0 LANGUAGES C CXX)
+
+option(PATCHFS_WERROR "Treat compiler warnings as errors" OFF)
+option(PATCHFS_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -g1 -DNDEBUG")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+enable_testing()
+add_subdirectory(schema)
+add_subdirectory(src)
+add_subdirectory(sitectl)
+add_subdirectory(sim)
+add_subdirectory(tests)

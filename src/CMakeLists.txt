@@ -1,0 +1,18 @@
+# One library a folder, from the bottom up. Each includes only those above it in this list.
+patchfs_library(core core patchfs_schema fmt::fmt tl::expected
+  absl::btree absl::flat_hash_map absl::flat_hash_set absl::function_ref)
+patchfs_library(crypto crypto patchfs_core PkgConfig::sodium PkgConfig::xxhash)
+patchfs_library(store store patchfs_core PkgConfig::lmdb)
+patchfs_library(chunks chunks patchfs_store patchfs_crypto PkgConfig::zstd)
+patchfs_library(tree tree patchfs_crypto)
+patchfs_library(queue queue patchfs_tree patchfs_chunks)
+patchfs_library(sync sync patchfs_queue)
+patchfs_library(volume volume patchfs_queue)
+patchfs_library(node node patchfs_sync patchfs_volume)
+patchfs_library(net net patchfs_crypto PkgConfig::zmq Threads::Threads)
+patchfs_library(mount mount patchfs_node PkgConfig::fuse Threads::Threads)
+patchfs_library(daemon daemon patchfs_mount patchfs_net
+  PkgConfig::toml nlohmann_json::nlohmann_json spdlog::spdlog)
+
+add_executable(patchfsd daemon/main.cpp)
+target_link_libraries(patchfsd PRIVATE patchfs_daemon)

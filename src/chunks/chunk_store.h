@@ -1,0 +1,100 @@
+// The chunks that a node holds, and those that it needs.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "chunks/segments.h"
+#include "core/ids.h"
+#include "crypto/volume_key.h"
+#include "store/buffer.h"
+
+namespace patchfs {
+
+struct ChunkTuning {
+  std::size_t segment_bytes = 32 * kMiB;
+  std::size_t cache_bytes = 32 * kMiB;  // Of opened chunks.
+};
+
+// The chunks' share of one group commit.
+struct ChunkWork;
+
+// A chunk is kept while it is retained or pinned. Retaining a chunk that is not here makes it
+// missing. Counts live in `rows`, so they become durable with whatever they count.
+// Not thread-safe.
+class ChunkStore {
+ public:
+  // `key` is null on a node without the volume key, which then calls neither `add` nor `read`.
+  ChunkStore(Buffer& rows, Segments& segments, const VolumeKey* key, ChunkTuning tuning);
+  ~ChunkStore();
+
+  struct Added {
+    ChunkId id;
+    bool fresh;  // It was not here before.
+  };
+  // Only hashes. The commit compresses and seals.
+  Added add(ByteView plain);
+  // Takes what a peer's `read_sealed` gave. Fails if it is damaged.
+  Result<ChunkId> add_sealed(ByteView sealed);
+
+  [[nodiscard]] bool holds(const ChunkId& id) const;
+
+  // Never wrong bytes: a chunk that turns out damaged or gone becomes missing. Both fail with
+  // resource_unavailable_try_again for a chunk that is not here.
+  Result<std::shared_ptr<const Bytes>> read(const ChunkId& id);
+  Result<Bytes> read_sealed(const ChunkId& id);  // Holds its id and a checksum.
+
+  void retain(const ChunkId& id);
+  void release(const ChunkId& id);
+
+  // As retain and release, but in memory only, for deleted files that are still open.
+  void pin(const ChunkId& id);
+  void unpin(const ChunkId& id);
+
+  // In order of id, from the first that is later than `after`.
+  [[nodiscard]] std::vector<ChunkId> missing(const std::optional<ChunkId>& after,
+                                             std::size_t limit) const;
+
+  // Does a few milliseconds' work towards giving back space: forgets chunks that nothing keeps, and
+  // moves the live ones out of segments that are largely dead. False if there was nothing to do
+  // (there may be after the next commit).
+  bool compact();
+
+  // Reads back up to `limit` chunks, in order of id, from the first that is later than `after`.
+  // Damaged ones become missing. `last` is empty at the end.
+  struct Checked {
+    std::optional<ChunkId> last;
+    std::uint64_t chunks = 0;
+    std::uint64_t bytes = 0;
+    std::uint64_t damaged = 0;
+  };
+  Checked check(const std::optional<ChunkId>& after, std::size_t limit);
+
+  struct Usage {
+    std::uint64_t stored_bytes = 0;  // In segments, dead or live.
+    std::uint64_t dead_bytes = 0;
+    std::uint64_t missing_chunks = 0;
+    std::size_t unfrozen_bytes = 0;  // In memory, for the next commit.
+    std::size_t frozen_bytes = 0;    // In memory, for the running commit.
+  };
+  [[nodiscard]] Usage usage() const;  // In constant time.
+
+  // Called just before Store::freeze, and just after Store::thaw.
+  ChunkWork& freeze();
+  void thaw();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+// The steps of a commit, on the committing thread. `write_chunks` seals, appends and syncs, and
+// returns the rows that say where; they are committed after the store's own, in one transaction.
+// Then `drop_segments` removes what that transaction left unused. After any failure the commit is
+// run again from the start, which writes the chunks anew.
+Result<WriteSet> write_chunks(ChunkWork& work);
+void drop_segments(ChunkWork& work);
+
+}  // namespace patchfs

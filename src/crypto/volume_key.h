@@ -1,0 +1,45 @@
+// The volume's key, and all that it seals. Safe to use from any thread.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "core/bytes.h"
+#include "core/ids.h"
+#include "crypto/identity.h"
+
+namespace patchfs {
+
+// Sealed bytes start with one byte that names their key, so that keys can be rotated, and then
+// their 24-byte nonce. In a sealed name the nonce is a keyed hash of the name.
+constexpr std::size_t kSealedHeaderBytes = 25;
+constexpr std::size_t kMaxSealedNameBytes = 320;
+
+class VolumeKey {
+ public:
+  explicit VolumeKey(const Secret& secret);
+
+  [[nodiscard]] const Secret& secret() const { return secret_; }
+
+  // Equal names give equal bytes, so that a node without the key can compare them.
+  // Requires: at most 255 bytes.
+  [[nodiscard]] Bytes seal_name(ByteView name) const;
+  [[nodiscard]] std::optional<Bytes> open_name(ByteView sealed) const;
+
+  // With a random nonce. Opening needs the same `context`.
+  [[nodiscard]] Bytes seal(ByteView plain, ByteView context = {}) const;
+  [[nodiscard]] std::optional<Bytes> open(ByteView sealed, ByteView context = {}) const;
+
+  [[nodiscard]] ChunkId chunk_id(ByteView plain) const;
+  [[nodiscard]] const Secret& chunker_seed() const { return chunker_seed_; }
+
+ private:
+  Secret secret_;
+  Secret name_nonce_key_{};
+  Secret name_key_{};
+  Secret data_key_{};
+  Secret chunk_id_key_{};
+  Secret chunker_seed_{};
+};
+
+}  // namespace patchfs

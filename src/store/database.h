@@ -1,0 +1,22 @@
+// Durable rows: LMDB in a daemon, memory in the simulator.
+#pragma once
+
+#include <initializer_list>
+
+#include "core/result.h"
+#include "store/buffer.h"
+
+namespace patchfs {
+
+// One thread reads, from a snapshot, while another commits.
+class Database : public Rows {
+ public:
+  // Applies the sets in order, all or none. They are durable when this returns. It may be called
+  // again after a failure.
+  [[nodiscard]] virtual Result<void> commit(std::initializer_list<const WriteSet*> sets) = 0;
+
+  // Moves the reader's snapshot to the last commit. Requires: no commit is running.
+  virtual void refresh() = 0;
+};
+
+}  // namespace patchfs
