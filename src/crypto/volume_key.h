@@ -13,6 +13,7 @@ namespace patchfs {
 // Sealed bytes start with one byte that names their key, so that keys can be rotated, and then
 // their 24-byte nonce. In a sealed name the nonce is a keyed hash of the name.
 constexpr std::size_t kSealedHeaderBytes = 25;
+constexpr std::size_t kSealingOverheadBytes = kSealedHeaderBytes + 16;  // With the tag.
 constexpr std::size_t kMaxSealedNameBytes = 320;
 
 class VolumeKey {

@@ -32,8 +32,12 @@ enum class Table : std::uint8_t {
 };
 constexpr std::size_t kTableCount = static_cast<std::size_t>(Table::missing) + 1;
 
+constexpr std::size_t index_of(Table table) { return static_cast<std::size_t>(table); }
+
+constexpr std::size_t kMaxKeyBytes = 511;
+
 struct Row {
-  ByteView key;  // 1 to 511 bytes.
+  ByteView key;  // 1 to kMaxKeyBytes.
   ByteView value;
 };
 

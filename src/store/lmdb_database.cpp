@@ -1,0 +1,227 @@
+#include "store/lmdb_database.h"
+
+#include <fcntl.h>
+
+#include <cerrno>
+#include <cstdio>
+
+#include "core/descriptor.h"
+#include "store/lmdb_handles.h"
+#include "store/lmdb_probe.h"
+
+namespace patchfs {
+namespace {
+
+using lmdb::value_of;
+using lmdb::view_of;
+
+Error damage(const std::filesystem::path& path, std::string_view cause) {
+  return {std::errc::io_error,
+          fmt::format("the database {} is damaged: {}\n"
+                      "Keep this state directory, and join the volume again in a new one with "
+                      "`sitectl join`. If no other node has the volume, restore a backup.",
+                      path.string(), cause)};
+}
+
+int write_changes(const lmdb::Txn& txn, MDB_dbi table, const WriteSet::Changes& changes) {
+  lmdb::Cursor cursor;
+  if (const int rc = lmdb::open(txn, table, cursor)) return rc;
+  MDB_val key{};
+  MDB_val value{};
+  const int found = mdb_cursor_get(cursor.get(), &key, &value, MDB_LAST);
+  if (found != MDB_SUCCESS && found != MDB_NOTFOUND) return found;
+  const Bytes last_key(found == MDB_SUCCESS ? view_of(key) : ByteView());
+
+  for (const auto& [changed_key, new_value] : changes) {
+    const bool past_end = changed_key > last_key;
+    key = value_of(changed_key);
+    int rc = MDB_SUCCESS;
+    if (new_value) {
+      value = value_of(*new_value);
+      // Appending fills each page, where an insertion would split it in half.
+      rc = mdb_cursor_put(cursor.get(), &key, &value, past_end ? MDB_APPEND : 0);
+    } else if (!past_end) {
+      rc = mdb_cursor_get(cursor.get(), &key, &value, MDB_SET);
+      if (rc == MDB_NOTFOUND) continue;
+      if (rc == MDB_SUCCESS) rc = mdb_cursor_del(cursor.get(), 0);
+    }
+    if (rc != MDB_SUCCESS) return rc;
+  }
+  return MDB_SUCCESS;
+}
+
+class LmdbDatabase final : public Database {
+ public:
+  explicit LmdbDatabase(std::filesystem::path path) : path_(std::move(path)) {}
+
+  Result<void> create() {
+    lmdb::Txn txn;
+    PATCHFS_TRY(open_file(0, txn));
+    PATCHFS_TRY(open_tables(std::move(txn), MDB_CREATE));
+    WriteSet format;
+    format.set(Table::meta, Bytes(kFormatKey), make_key(kStoreFormat));
+    PATCHFS_TRY(commit({&format}));
+    return start_reading();
+  }
+
+  Result<void> open() {
+    lmdb::Txn txn;
+    PATCHFS_TRY(open_file(MDB_RDONLY, txn));
+    PATCHFS_TRY(check_format(txn));  // First, since another format may have other tables.
+    PATCHFS_TRY(open_tables(std::move(txn), 0));
+    return start_reading();
+  }
+
+  [[nodiscard]] std::optional<ByteView> get(Table table, ByteView key) const override {
+    if (key.empty()) return std::nullopt;
+    const std::optional<Row> row = seek(table, key, MDB_SET);
+    if (!row) return std::nullopt;
+    return row->value;
+  }
+
+  [[nodiscard]] std::optional<Row> first(Table table, ByteView from,
+                                         ByteView until) const override {
+    const std::optional<Row> row = seek(table, from, from.empty() ? MDB_FIRST : MDB_SET_RANGE);
+    if (row && !until.empty() && row->key >= until) return std::nullopt;
+    return row;
+  }
+
+  [[nodiscard]] Result<void> commit(std::initializer_list<const WriteSet*> sets) override {
+    constexpr std::string_view kVerb = "write";
+    lmdb::Txn txn;
+    PATCHFS_TRY(check(lmdb::begin(env_, 0, txn), kVerb));
+    for (const WriteSet* set : sets) {
+      for (std::size_t table = 0; table < kTableCount; ++table) {
+        if (set->tables[table].empty()) continue;
+        PATCHFS_TRY(check(write_changes(txn, tables_[table], set->tables[table]), kVerb));
+      }
+    }
+    // LMDB frees the handle even when the commit fails.
+    return check(mdb_txn_commit(txn.release()), kVerb);
+  }
+
+  void refresh() override {
+    mdb_txn_reset(reader_.get());
+    check_read(mdb_txn_renew(reader_.get()));
+    for (const lmdb::Cursor& cursor : cursors_) {
+      check_read(mdb_cursor_renew(reader_.get(), cursor.get()));
+    }
+  }
+
+ private:
+  [[nodiscard]] Result<void> check(int rc, std::string_view verb) const {
+    if (rc == MDB_SUCCESS) return {};
+    const std::string cause =
+        fmt::format("cannot {} {}: {}", verb, path_.string(), mdb_strerror(rc));
+    switch (rc) {
+      case ENOSPC:
+      case EDQUOT:
+        return fail(std::errc::no_space_on_device, "{}\nFree some space on that disk.", cause);
+      case MDB_MAP_FULL: return fail(std::errc::no_space_on_device, "{}", cause);
+      case MDB_TXN_FULL: return fail(std::errc::not_enough_memory, "{}", cause);
+      case MDB_PANIC:
+        return fail(std::errc::io_error, "{}\nCheck the disk, then restart the daemon.", cause);
+      default:
+        // LMDB's own codes are negative.
+        return fail(rc > 0 ? Error{static_cast<std::errc>(rc), cause}
+                           : damage(path_, mdb_strerror(rc)));
+    }
+  }
+
+  void check_read(int rc) const {
+    if (rc != MDB_SUCCESS) throw StoreDamaged(check(rc, "read").error().what);
+  }
+
+  Result<void> open_file(unsigned txn_flags, lmdb::Txn& txn) {
+    PATCHFS_TRY(check(lmdb::open(path_.c_str(), 0, env_), "open"));
+    // LMDB aborts when it trips over a damaged page. The remedy comes first.
+    mdb_env_set_assert(env_.get(), [](MDB_env* env, const char* cause) {
+      const char* path = "";
+      mdb_env_get_path(env, &path);
+      std::fprintf(stderr, "%s\n", damage(path, cause).what.c_str());
+    });
+    return check(lmdb::begin(env_, txn_flags, txn), "open");
+  }
+
+  [[nodiscard]] Result<void> check_format(const lmdb::Txn& txn) const {
+    MDB_dbi meta = 0;
+    MDB_val key = value_of(kFormatKey);
+    MDB_val value{};
+    if (mdb_dbi_open(txn.get(), lmdb::kTableNames[index_of(Table::meta)], 0, &meta) != 0 ||
+        mdb_get(txn.get(), meta, &key, &value) != 0 || value.mv_size != sizeof(kStoreFormat)) {
+      return fail(damage(path_, "it states no format"));
+    }
+    const auto format = key_part<std::uint32_t>(view_of(value));
+    if (format == kStoreFormat) return {};
+    return fail(std::errc::not_supported,
+                "the database {} has format version {}, and this PatchFS reads only version {}\n"
+                "Run the version of PatchFS that wrote it. Nothing was changed.",
+                path_.string(), format, kStoreFormat);
+  }
+
+  Result<void> open_tables(lmdb::Txn txn, unsigned flags) {
+    for (std::size_t table = 0; table < kTableCount; ++table) {
+      const int rc = mdb_dbi_open(txn.get(), lmdb::kTableNames[table], flags, &tables_[table]);
+      PATCHFS_TRY(check(rc, "open"));
+    }
+    // Only a commit, even of a reader, keeps the tables' handles.
+    return check(mdb_txn_commit(txn.release()), "open");
+  }
+
+  Result<void> start_reading() {
+    PATCHFS_TRY(check(lmdb::begin(env_, MDB_RDONLY, reader_), "read"));
+    for (std::size_t table = 0; table < kTableCount; ++table) {
+      PATCHFS_TRY(check(lmdb::open(reader_, tables_[table], cursors_[table]), "read"));
+    }
+    return {};
+  }
+
+  // A cursor looks in its current page first, which makes scans and nearby reads cheap.
+  [[nodiscard]] std::optional<Row> seek(Table table, ByteView target, MDB_cursor_op how) const {
+    MDB_val key = value_of(target);
+    MDB_val value{};
+    const int rc = mdb_cursor_get(cursors_[index_of(table)].get(), &key, &value, how);
+    if (rc == MDB_NOTFOUND) return std::nullopt;
+    check_read(rc);
+    return Row{view_of(key), view_of(value)};
+  }
+
+  std::filesystem::path path_;
+  lmdb::Env env_;
+  std::array<MDB_dbi, kTableCount> tables_{};
+  lmdb::Txn reader_;
+  std::array<lmdb::Cursor, kTableCount> cursors_;
+};
+
+Result<void> sync_parent(const std::filesystem::path& path) {
+  const std::filesystem::path parent = path.has_parent_path() ? path.parent_path() : ".";
+  const Descriptor directory(::open(parent.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!directory || fsync(directory.get()) != 0)
+    return fail_errno("cannot sync " + parent.string());
+  return {};
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Database>> create_lmdb(const std::filesystem::path& path) {
+  if (!Descriptor(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600))) {
+    return fail_errno("cannot create " + path.string());
+  }
+  auto database = std::make_unique<LmdbDatabase>(path);
+  const Result<void> made = database->create().and_then([&] { return sync_parent(path); });
+  if (made) return database;
+  unlink(path.c_str());
+  unlink((path.string() + "-lock").c_str());
+  return fail(made.error());
+}
+
+Result<std::unique_ptr<Database>> open_lmdb(const std::filesystem::path& path) {
+  const Result<bool> safe = lmdb::is_safe_to_open(path);
+  PATCHFS_TRY(safe);
+  if (!*safe) return fail(damage(path, "it is cut short or overwritten"));
+  auto database = std::make_unique<LmdbDatabase>(path);
+  PATCHFS_TRY(database->open());
+  return database;
+}
+
+}  // namespace patchfs
