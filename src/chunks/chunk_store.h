@@ -22,11 +22,13 @@ struct ChunkTuning {
 struct ChunkWork;
 
 // A chunk is kept while it is retained or pinned. Retaining a chunk that is not here makes it
-// missing. Counts live in `rows`, so they become durable with whatever they count.
+// missing. Counts live in `rows`, so they become durable with whatever they count. Retain or pin
+// what `add` or `add_sealed` returns before the next `compact`, which may otherwise forget it.
 // Not thread-safe.
 class ChunkStore {
  public:
   // `key` is null on a node without the volume key, which then calls neither `add` nor `read`.
+  // Removes the segments that `rows` does not name, so `rows` must show the last commit.
   ChunkStore(Buffer& rows, Segments& segments, const VolumeKey* key, ChunkTuning tuning);
   ~ChunkStore();
 
@@ -42,7 +44,8 @@ class ChunkStore {
   [[nodiscard]] bool holds(const ChunkId& id) const;
 
   // Never wrong bytes: a chunk that turns out damaged or gone becomes missing. Both fail with
-  // resource_unavailable_try_again for a chunk that is not here.
+  // resource_unavailable_try_again for a chunk that is not here. Any other error, such as a want
+  // of descriptors, leaves the chunk held.
   Result<std::shared_ptr<const Bytes>> read(const ChunkId& id);
   Result<Bytes> read_sealed(const ChunkId& id);  // Holds its id and a checksum.
 
@@ -69,6 +72,7 @@ class ChunkStore {
     std::uint64_t chunks = 0;
     std::uint64_t bytes = 0;
     std::uint64_t damaged = 0;
+    std::uint64_t skipped = 0;  // Neither proved nor faulted: a passing error kept them unread.
   };
   Checked check(const std::optional<ChunkId>& after, std::size_t limit);
 
@@ -93,7 +97,7 @@ class ChunkStore {
 // The steps of a commit, on the committing thread. `write_chunks` seals, appends and syncs, and
 // returns the rows that say where; they are committed after the store's own, in one transaction.
 // Then `drop_segments` removes what that transaction left unused. After any failure the commit is
-// run again from the start, which writes the chunks anew.
+// run again from the start, which writes the chunks anew unless all of them were synced.
 Result<WriteSet> write_chunks(ChunkWork& work);
 void drop_segments(ChunkWork& work);
 

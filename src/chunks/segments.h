@@ -23,10 +23,12 @@ class Segments {
   // Succeeds if there is no such segment.
   [[nodiscard]] virtual Result<void> remove(SegmentId segment) = 0;
 
-  // Exactly `length` bytes, or an error.
+  // Exactly `length` bytes, or an error: no_such_file_or_directory if the segment is gone or ends
+  // too early, and io_error if the disk cannot read it.
   [[nodiscard]] virtual Result<Bytes> read(SegmentId segment, std::uint64_t offset,
                                            std::size_t length) = 0;
-  [[nodiscard]] virtual Result<std::vector<SegmentId>> list() = 0;
+  [[nodiscard]] virtual Result<std::uint64_t> size(SegmentId segment) = 0;
+  [[nodiscard]] virtual Result<std::vector<SegmentId>> list() = 0;  // In order.
 
   struct Space {
     std::uint64_t total_bytes = 0;

@@ -1,0 +1,140 @@
+#include "chunks/chunk_store.h"
+
+#include "chunks/compactor.h"
+#include "chunks/holdings.h"
+#include "chunks/sealed_chunk.h"
+
+namespace patchfs {
+
+struct ChunkStore::State {
+  State(Buffer& rows, Segments& segments, const VolumeKey* volume_key, ChunkTuning tuning)
+      : key(volume_key),
+        index(rows),
+        ledger(rows),
+        log(ledger, segments, key, tuning.segment_bytes),
+        cache(tuning.cache_bytes),
+        holdings(index, ledger, log, cache, segments),
+        compactor(holdings, index, ledger, log, segments, tuning.segment_bytes) {}
+
+  const VolumeKey* key;
+  ChunkIndex index;
+  SegmentLedger ledger;
+  SegmentLog log;
+  ChunkCache cache;
+  Holdings holdings;
+  Compactor compactor;
+
+  // With the key, it also opens the chunk and checks its id. Gives the length of the sealed chunk.
+  Result<std::size_t> prove(const ChunkId& id, const ChunkLocation& at) {
+    const Result<Bytes> sealed = holdings.load(id, at);
+    PATCHFS_TRY(sealed);
+    if (key == nullptr) return sealed->size();
+    const std::optional<Bytes> plain = open_chunk(*key, *sealed);
+    if (plain && key->chunk_id(*plain) == id) return sealed->size();
+    holdings.forget(id);
+    return not_here(id);
+  }
+};
+
+ChunkStore::ChunkStore(Buffer& rows, Segments& segments, const VolumeKey* key, ChunkTuning tuning)
+    : state_(std::make_unique<State>(rows, segments, key, tuning)) {}
+
+ChunkStore::~ChunkStore() = default;
+
+ChunkStore::Added ChunkStore::add(ByteView plain) {
+  PATCHFS_ASSERT(state_->key != nullptr && plain.size() <= kMaxChunkBytes);
+  const ChunkId id = state_->key->chunk_id(plain);
+  const bool fresh = !holds(id);
+  if (fresh) state_->holdings.admit(id, plain, /*sealed=*/false);
+  return {id, fresh};
+}
+
+Result<ChunkId> ChunkStore::add_sealed(ByteView sealed) {
+  const std::optional<ChunkId> id = intact_chunk_id(sealed);
+  if (!id) return fail(std::errc::bad_message, "a chunk is damaged: its checksum is wrong");
+  if (holds(*id)) return *id;
+  // Anyone can make a checksum. A forgery that we held would stand in for the real bytes.
+  if (state_->key != nullptr && !is_authentic_chunk(*state_->key, sealed)) {
+    return fail(std::errc::bad_message, "chunk {} was not sealed with this volume's key",
+                hex(view(*id)));
+  }
+  state_->holdings.admit(*id, sealed, /*sealed=*/true);
+  return *id;
+}
+
+bool ChunkStore::holds(const ChunkId& id) const { return state_->holdings.holds(id); }
+
+Result<std::shared_ptr<const Bytes>> ChunkStore::read(const ChunkId& id) {
+  PATCHFS_ASSERT(state_->key != nullptr);
+  if (std::shared_ptr<const Bytes> cached = state_->cache.find(id)) return cached;
+  const ChunkBatch::Entry* const in_memory = state_->log.find(id);
+  if (in_memory != nullptr && !in_memory->sealed) return in_memory->bytes;
+
+  const Result<Bytes> sealed = read_sealed(id);
+  PATCHFS_TRY(sealed);
+  std::optional<Bytes> opened = open_chunk(*state_->key, *sealed);
+  if (!opened) {
+    if (in_memory == nullptr) state_->holdings.forget(id);  // Else at a read after its commit.
+    return not_here(id);
+  }
+  auto plain = std::make_shared<const Bytes>(*std::move(opened));
+  state_->cache.insert(id, plain);
+  return plain;
+}
+
+Result<Bytes> ChunkStore::read_sealed(const ChunkId& id) {
+  if (const ChunkBatch::Entry* entry = state_->log.find(id)) {
+    return entry->sealed ? *entry->bytes : seal_chunk(*state_->key, id, *entry->bytes);
+  }
+  const std::optional<ChunkLocation> at = state_->index.locate(id);
+  if (!at) return not_here(id);
+  return state_->holdings.load(id, *at);
+}
+
+void ChunkStore::retain(const ChunkId& id) { state_->holdings.retain(id); }
+void ChunkStore::release(const ChunkId& id) { state_->holdings.release(id); }
+void ChunkStore::pin(const ChunkId& id) { state_->holdings.pin(id); }
+void ChunkStore::unpin(const ChunkId& id) { state_->holdings.unpin(id); }
+
+std::vector<ChunkId> ChunkStore::missing(const std::optional<ChunkId>& after,
+                                         std::size_t limit) const {
+  if (state_->index.missing_count() == 0) return {};  // Spares a walk over erased rows.
+  return state_->index.list(Table::missing, after, limit);
+}
+
+bool ChunkStore::compact() { return state_->compactor.step(); }
+
+ChunkStore::Checked ChunkStore::check(const std::optional<ChunkId>& after, std::size_t limit) {
+  PATCHFS_ASSERT(limit > 0);
+  Checked checked;
+  const std::vector<ChunkId> ids = state_->index.list(Table::chunks, after, limit);
+  if (ids.size() == limit) checked.last = ids.back();
+  for (const ChunkId& id : ids) {
+    const std::optional<ChunkLocation> at = state_->index.locate(id);
+    if (!at || state_->log.find(id) != nullptr) continue;  // Missing, or about to be written.
+    ++checked.chunks;
+    if (const Result<std::size_t> length = state_->prove(id, *at)) {
+      checked.bytes += *length;
+    } else {
+      ++(is_not_here(length.error()) ? checked.damaged : checked.skipped);
+    }
+  }
+  return checked;
+}
+
+ChunkStore::Usage ChunkStore::usage() const {
+  return {.stored_bytes = state_->ledger.stored_bytes(),
+          .dead_bytes = state_->ledger.dead_bytes(),
+          .missing_chunks = state_->index.missing_count(),
+          .unfrozen_bytes = state_->log.next().memory_bytes(),
+          .frozen_bytes = state_->log.frozen_bytes()};
+}
+
+ChunkWork& ChunkStore::freeze() {
+  state_->holdings.mark_unretained(state_->log.next());
+  return state_->log.freeze();
+}
+
+void ChunkStore::thaw() { state_->compactor.committed(state_->log.thaw()); }
+
+}  // namespace patchfs

@@ -1,0 +1,50 @@
+// Gives space back in three stages, each in short steps: forget garbage, move the live chunks out
+// of half-dead segments, drop the empty ones. It finds chunks by their rows and never parses a
+// segment, so damage to one chunk cannot hide another.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "chunks/holdings.h"
+
+namespace patchfs {
+
+class Compactor {
+ public:
+  Compactor(Holdings& holdings, const ChunkIndex& index, const SegmentLedger& ledger,
+            SegmentLog& log, Segments& segments, std::size_t segment_bytes)
+      : holdings_(holdings),
+        index_(index),
+        ledger_(ledger),
+        log_(log),
+        segments_(segments),
+        moved_bytes_per_commit_(segment_bytes / 2) {}
+
+  bool step();  // False if there was nothing to do.
+  void committed(SegmentLog::Moves moves);
+
+ private:
+  bool sweep_garbage();
+  bool drop_empty_segments();
+  bool move_live_chunks();
+  bool move_from(SegmentId segment);
+  [[nodiscard]] bool has_room_for(std::uint64_t live_bytes) const;
+
+  Holdings& holdings_;
+  const ChunkIndex& index_;
+  const SegmentLedger& ledger_;
+  SegmentLog& log_;
+  Segments& segments_;
+  std::size_t moved_bytes_per_commit_;
+
+  std::optional<ChunkId> swept_through_;  // Set in the middle of a pass over the garbage.
+  bool garbage_awaits_commit_ = false;
+  bool sweep_again_ = false;
+
+  std::map<SegmentId, std::uint64_t> next_offsets_;  // How far each was searched since the commit.
+  unsigned failed_commits_ = 0;                      // In a row, of those that had moves.
+  unsigned resting_steps_ = 0;
+};
+
+}  // namespace patchfs

@@ -1,0 +1,94 @@
+#include "chunks/holdings.h"
+
+#include "chunks/sealed_chunk.h"
+
+namespace patchfs {
+
+tl::unexpected<Error> not_here(const ChunkId& id) {
+  return fail(std::errc::resource_unavailable_try_again, "chunk {} is not here", hex(view(id)));
+}
+
+bool Holdings::holds(const ChunkId& id) const {
+  if (log_.find(id) != nullptr) return true;
+  const std::optional<ChunkLocation> at = index_.locate(id);
+  return at && !at->unreadable;
+}
+
+void Holdings::admit(const ChunkId& id, ByteView bytes, bool sealed) {
+  if (index_.locate(id)) forget(id);  // The copy that the disk would not read.
+  log_.add({id, std::make_shared<const Bytes>(bytes), sealed});
+  index_.set_missing(id, false);
+}
+
+void Holdings::forget(const ChunkId& id) {
+  PATCHFS_ASSERT(log_.find(id) == nullptr);
+  if (const std::optional<ChunkLocation> at = index_.locate(id)) {
+    index_.erase_location(id, *at);
+    ledger_.forget_bytes(at->segment, at->length);
+  }
+  cache_.erase(id);
+  index_.set_garbage(id, false);
+  index_.set_missing(id, index_.references(id) > 0);
+}
+
+Result<Bytes> Holdings::load(const ChunkId& id, const ChunkLocation& at) {
+  if (at.length > kMaxSealedChunkBytes) throw StoreDamaged("a chunk's row has too great a length");
+  Result<Bytes> sealed = segments_.read(at.segment, at.offset, at.length);
+  if (sealed && intact_chunk_id(*sealed) == id) {
+    set_unreadable(id, at, false);
+    return sealed;
+  }
+  if (sealed || sealed.error().code == std::errc::no_such_file_or_directory) {
+    forget(id);
+    return not_here(id);
+  }
+  // A bad sector calls for a peer's copy. But the disk may recover, and there may be no peer.
+  if (sealed.error().code == std::errc::io_error) {
+    set_unreadable(id, at, true);
+    return not_here(id);
+  }
+  return sealed;
+}
+
+void Holdings::retain(const ChunkId& id) {
+  const std::uint64_t count = index_.references(id);
+  index_.set_references(id, count + 1);
+  if (count == 0) classify(id, true);
+}
+
+void Holdings::release(const ChunkId& id) {
+  const std::uint64_t count = index_.references(id);
+  PATCHFS_ASSERT(count > 0);
+  index_.set_references(id, count - 1);
+  if (count == 1) classify(id, false);
+}
+
+void Holdings::unpin(const ChunkId& id) {
+  const auto pin = pins_.find(id);
+  PATCHFS_ASSERT(pin != pins_.end());
+  if (--pin->second > 0) return;
+  pins_.erase(pin);
+  new_garbage_ = new_garbage_ || index_.references(id) == 0;
+}
+
+void Holdings::mark_unretained(const ChunkBatch& batch) {
+  for (const ChunkBatch::Entry& entry : batch.entries()) {
+    if (!entry.moved_from && index_.references(entry.id) == 0) classify(entry.id, false);
+  }
+}
+
+void Holdings::classify(const ChunkId& id, bool retained) {
+  const bool garbage = !retained && (log_.find(id) != nullptr || index_.locate(id));
+  index_.set_garbage(id, garbage);
+  index_.set_missing(id, retained && !holds(id));
+  new_garbage_ = new_garbage_ || garbage;
+}
+
+void Holdings::set_unreadable(const ChunkId& id, ChunkLocation at, bool unreadable) {
+  if (std::exchange(at.unreadable, unreadable) == unreadable) return;
+  index_.set_location(id, at);
+  cache_.erase(id);
+  classify(id, index_.references(id) > 0);
+}
+
+}  // namespace patchfs

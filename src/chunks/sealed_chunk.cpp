@@ -1,0 +1,119 @@
+#include "chunks/sealed_chunk.h"
+
+#include <zstd.h>
+
+#include <bit>
+#include <memory>
+
+#include "crypto/hash.h"
+
+namespace patchfs {
+namespace {
+
+enum class Encoding : std::uint8_t { raw, zstd };
+using Length = std::uint32_t;
+
+constexpr std::size_t kBoxOffset = sizeof(Length) + sizeof(ChunkId);
+constexpr std::size_t kChecksumBytes = sizeof(std::uint64_t);
+constexpr std::size_t kFramingBytes = kBoxOffset + kChecksumBytes;
+constexpr std::size_t kPayloadOffset = sizeof(Encoding) + sizeof(Length);
+constexpr int kZstdLevel = 1;
+
+// Keeps six significant bits, which blurs the length at a cost of at most 3%.
+constexpr std::size_t padded(std::size_t length) {
+  const std::size_t step = std::max<std::size_t>(16, std::bit_floor(length) / 32);
+  return (length + step - 1) / step * step;
+}
+static_assert(kFramingBytes + kSealingOverheadBytes + padded(kPayloadOffset + kMaxChunkBytes) <=
+              kMaxSealedChunkBytes);
+
+struct FreeContext {
+  void operator()(ZSTD_CCtx* context) const { ZSTD_freeCCtx(context); }
+  void operator()(ZSTD_DCtx* context) const { ZSTD_freeDCtx(context); }
+};
+
+Bytes pack(ByteView plain) {
+  thread_local const std::unique_ptr<ZSTD_CCtx, FreeContext> context(ZSTD_createCCtx());
+  PATCHFS_ASSERT(context != nullptr);
+  Bytes packed(kPayloadOffset + ZSTD_compressBound(plain.size()), '\0');
+  char* const payload = packed.data() + kPayloadOffset;
+  std::size_t length = ZSTD_compressCCtx(context.get(), payload, packed.size() - kPayloadOffset,
+                                         plain.data(), plain.size(), kZstdLevel);
+  Encoding encoding = Encoding::zstd;
+  if (ZSTD_isError(length) != 0 || length >= plain.size()) {
+    encoding = Encoding::raw;
+    length = plain.copy(payload, plain.size());
+  }
+  packed.replace(0, kPayloadOffset, make_key(encoding, static_cast<Length>(length)));
+  packed.resize(kPayloadOffset + length);
+  packed.resize(padded(packed.size()));
+  return packed;
+}
+
+std::optional<Bytes> decompress(ByteView frame) {
+  thread_local const std::unique_ptr<ZSTD_DCtx, FreeContext> context(ZSTD_createDCtx());
+  PATCHFS_ASSERT(context != nullptr);
+  // The codes for a bad frame and an unknown size are huge numbers too.
+  const unsigned long long stated = ZSTD_getFrameContentSize(frame.data(), frame.size());
+  if (stated > kMaxChunkBytes) return std::nullopt;
+  Bytes plain(stated, '\0');
+  const std::size_t length =
+      ZSTD_decompressDCtx(context.get(), plain.data(), plain.size(), frame.data(), frame.size());
+  if (length != stated) return std::nullopt;
+  return plain;
+}
+
+std::optional<Bytes> unpack(ByteView packed) {
+  if (packed.size() < kPayloadOffset) return std::nullopt;
+  Encoding encoding{};
+  Length length = 0;
+  take(packed, encoding);
+  take(packed, length);
+  if (length > std::min(packed.size(), kMaxChunkBytes)) return std::nullopt;
+  switch (encoding) {
+    case Encoding::raw: return Bytes(packed.substr(0, length));
+    case Encoding::zstd: return decompress(packed.substr(0, length));
+  }
+  return std::nullopt;
+}
+
+std::optional<Bytes> open_box(const VolumeKey& key, ByteView sealed) {
+  return key.open(sealed.substr(kBoxOffset, sealed.size() - kFramingBytes),
+                  sealed.substr(sizeof(Length), sizeof(ChunkId)));
+}
+
+}  // namespace
+
+Bytes seal_chunk(const VolumeKey& key, const ChunkId& id, ByteView plain) {
+  PATCHFS_ASSERT(plain.size() <= kMaxChunkBytes);
+  const Bytes box = key.seal(pack(plain), view(id));
+  Bytes sealed;
+  sealed.reserve(kFramingBytes + box.size());
+  put(sealed, static_cast<Length>(box.size()));
+  put(sealed, id);
+  put(sealed, box);
+  put(sealed, checksum(sealed));
+  return sealed;
+}
+
+std::optional<ChunkId> intact_chunk_id(ByteView sealed) {
+  if (sealed.size() < kFramingBytes || sealed.size() > kMaxSealedChunkBytes) return std::nullopt;
+  const ByteView checked = sealed.substr(0, sealed.size() - kChecksumBytes);
+  if (key_part<Length>(sealed) != sealed.size() - kFramingBytes ||
+      key_part<std::uint64_t>(sealed, checked.size()) != checksum(checked)) {
+    return std::nullopt;
+  }
+  return key_part<ChunkId>(sealed, sizeof(Length));
+}
+
+bool is_authentic_chunk(const VolumeKey& key, ByteView sealed) {
+  return open_box(key, sealed).has_value();
+}
+
+std::optional<Bytes> open_chunk(const VolumeKey& key, ByteView sealed) {
+  const std::optional<Bytes> packed = open_box(key, sealed);
+  if (!packed) return std::nullopt;
+  return unpack(*packed);
+}
+
+}  // namespace patchfs
