@@ -1,0 +1,102 @@
+// patchfs-sim: the command line. The work of each subcommand is done elsewhere.
+#include <CLI/CLI.hpp>
+
+#include <cstdio>
+#include <exception>
+#include <string>
+
+#include "core/address.h"
+#include "core/result.h"
+#include "core/units.h"
+#include "sim/link/command.h"
+
+namespace patchfs {
+namespace {
+
+constexpr int kDone = 0;
+constexpr int kFailed = 1;
+constexpr int kWrongUsage = 2;
+
+int complain(int exit_code, std::string_view what) {
+  fmt::print(stderr, "patchfs-sim: {}\n", what);
+  return exit_code;
+}
+
+// An option whose text `parse` turns into `value`.
+template <class T>
+CLI::Option* add_parsed(CLI::App& command, const std::string& name, T& value,
+                        Result<T> (*parse)(std::string_view), const std::string& help) {
+  const auto store = [name, &value, parse](const std::string& text) {
+    Result<T> parsed = parse(text);
+    if (!parsed) throw CLI::ValidationError(name, parsed.error().what);
+    value = *std::move(parsed);
+  };
+  return command.add_option_function<std::string>(name, store, help);
+}
+
+struct LinkCommand {
+  Address listen;
+  Address target;
+  Shape shape;
+
+  CLI::App* add_to(CLI::App& app) {
+    CLI::App* command = app.add_subcommand("link", "Relay TCP over a slow link that can be cut");
+    add_parsed(*command, "--listen", listen, parse_address, "Where to accept connections")
+        ->type_name("HOST:PORT")
+        ->required();
+    add_parsed(*command, "--to", target, parse_address, "Where to relay them")
+        ->type_name("HOST:PORT")
+        ->required();
+    add_parsed(*command, "--delay", shape.delay, parse_duration,
+               "Delay each way, such as 40ms (default: none)")
+        ->type_name("DURATION");
+    add_parsed(*command, "--rate", shape.bytes_per_second, parse_rate,
+               "Rate each way, such as 100mbit (default: no limit)")
+        ->type_name("RATE");
+    command->footer(
+        "SIGUSR1 cuts the link, SIGUSR2 heals it, SIGHUP only reports, and SIGTERM ends it.\n"
+        "Each prints the bytes relayed so far: forward (towards --to) and backward.");
+    return command;
+  }
+
+  [[nodiscard]] int run() const {
+    if (listen == target) {
+      return complain(kWrongUsage, "--listen and --to are the same\nGive the link its own port.");
+    }
+    if (shape.delay > std::chrono::hours(1)) {
+      return complain(kWrongUsage, "--delay is over an hour\nFor an outage, cut the link.");
+    }
+    const Result<void> result = run_link(listen, target, shape);
+    return result ? kDone : complain(kFailed, result.error().what);
+  }
+};
+
+int run(int argc, char** argv) {
+  CLI::App app("Simulates sites and the links between them.", "patchfs-sim");
+  app.require_subcommand(0, 1);
+  LinkCommand link;
+  const CLI::App* const link_command = link.add_to(app);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help) {
+    return app.exit(help);
+  } catch (const CLI::ParseError& error) {
+    return complain(kWrongUsage, fmt::format("{}\nRun with --help for the usage.", error.what()));
+  }
+
+  if (link_command->parsed()) return link.run();
+  fmt::print(stderr, "{}", app.help());
+  return kWrongUsage;
+}
+
+}  // namespace
+}  // namespace patchfs
+
+int main(int argc, char** argv) {
+  try {
+    return patchfs::run(argc, argv);
+  } catch (const std::exception& error) {
+    return patchfs::complain(patchfs::kFailed, error.what());
+  }
+}
