@@ -24,6 +24,9 @@ struct WriteSet {
 class Buffer : public Rows {
  public:
   explicit Buffer(const Rows& below) : below_(below) {}
+  // A buffer over a buffer, which the compiler would otherwise take for a copy.
+  explicit Buffer(const Buffer& below) : Buffer(static_cast<const Rows&>(below)) {}
+  Buffer(Buffer&&) = delete;
 
   [[nodiscard]] std::optional<ByteView> get(Table table, ByteView key) const override;
   [[nodiscard]] std::optional<Row> first(Table table, ByteView from, ByteView until) const override;
