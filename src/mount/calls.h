@@ -1,0 +1,54 @@
+// The kernel's requests, translated into calls of the volume.
+#pragma once
+
+#include <sys/stat.h>
+
+#include <exception>
+
+#include "mount/coherence.h"
+#include "mount/message.h"
+#include "mount/request.h"
+#include "mount/waiters.h"
+#include "node/node.h"
+
+namespace patchfs {
+
+// What a handler works with: libfuse's userdata.
+struct Context {
+  Node& node;
+  Volume& volume;
+  const Clock& clock;
+  Coherence& coherence;
+  Waiters& waiters;
+  Message message;            // The request that is being handled.
+  std::exception_ptr thrown;  // By a handler. To be thrown again, past libfuse.
+};
+
+// Makes a libfuse callback of a handler.
+template <auto handler>
+struct Callback;
+
+template <class... Args, void (*handler)(Context&, Request, Args...)>
+struct Callback<handler> {
+  static void call(fuse_req_t request, Args... args) noexcept {
+    Context& context = *static_cast<Context*>(fuse_req_userdata(request));
+    try {
+      handler(context, Request(request), args...);
+    } catch (...) {
+      context.thrown = std::current_exception();
+    }
+  }
+};
+
+void add_name_calls(fuse_lowlevel_ops& operations);
+void add_attribute_calls(fuse_lowlevel_ops& operations);
+void add_data_calls(fuse_lowlevel_ops& operations);
+
+// Shared among them.
+struct stat to_posix(const Stat& stat);
+// The permissions without setuid and setgid, if that changes them.
+std::optional<std::uint32_t> without_privileges(const Stat& stat);
+// Opens a regular file, and says in `handle` how the kernel is to use it.
+Result<void> open_handle(Context& context, FileId file, fuse_file_info& handle);
+
+}  // namespace patchfs

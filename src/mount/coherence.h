@@ -1,0 +1,84 @@
+// Keeps the kernel's caches from showing old data beside new.
+#pragma once
+
+#include <absl/container/btree_set.h>
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include "core/clock.h"
+#include "mount/notifier.h"
+#include "volume/types.h"
+
+namespace patchfs {
+
+// The kernel may cache for long, because it is made to drop what other sites change *before* the
+// change is shown. Dropping it afterwards is too late: a marker would appear beside old data. And
+// the kernel ignores attributes that it asked for before a drop, so a reader could still meet the
+// old size. The steps:
+//
+// 1. Answers stop being cacheable. The kernel drops the stale names and files. Earlier answers may
+//    still be on their way into its caches: it ignores those for inodes that it has, and for new
+//    inodes we fence the directories first.
+// 2. Meanwhile it may have read pages or attributes of stale files again. The gate closes on all
+//    requests but those that move pages, which a drop may wait for, and those files are dropped
+//    again until none was touched. That ends, since each read(2) begins by asking for attributes.
+// 3. The change is shown and the gate opens. Only if something is left, such as the pages of a
+//    mapping that is in constant use, is that dropped first.
+class Coherence {
+ public:
+  enum class Gate : std::uint8_t { open, pages_only, shut };
+
+  // `on_withdrawn` is called at the end of step 2.
+  Coherence(Notifier& notifier, const Clock& clock, Notifier::Done on_withdrawn)
+      : notifier_(notifier), clock_(clock), on_withdrawn_(std::move(on_withdrawn)) {}
+
+  // Of each step of the node.
+  void after_step(const std::optional<Stale>& shown, const std::optional<Stale>& withdraw);
+  [[nodiscard]] Gate gate() const;
+  [[nodiscard]] Instant wake() const;
+
+  // Call these for each answer. They say for how many seconds the kernel may keep it.
+  double lease_name(FileId directory, ByteView name);
+  double lease_attributes(FileId file, const Stat& stat);
+  // The kernel moves an entry with its lease.
+  void renamed(FileId directory, ByteView name);
+
+  void opened(FileId file);
+  void closed(FileId file);
+  void cached_pages(FileId file);
+  // Whether pages were cached since the file was opened, or since the last call.
+  [[nodiscard]] bool take_cached_pages(FileId file);
+  // Requires: if a request waits for `done`, it holds no page.
+  void drop_pages(FileId file, Notifier::Done done);
+
+ private:
+  struct Withdrawal {
+    absl::btree_set<Stale::Name> names;  // Dropped, and not cached since.
+    absl::flat_hash_set<FileId> files;
+    absl::flat_hash_set<FileId> touched;  // Any that the kernel has read since it dropped them.
+    int rounds = 0;
+  };
+  struct OpenFile {
+    std::uint32_t handles = 0;
+    bool cached_pages = false;
+  };
+
+  void withdraw(const Stale& stale);
+  void drop_touched();
+  void show(const Stale& stale);
+  void drop_behind_gate(Notices files, Notifier::Done done);
+  Notices take_fences();
+
+  Notifier& notifier_;
+  const Clock& clock_;
+  Notifier::Done on_withdrawn_;
+
+  std::optional<Withdrawal> withdrawal_;
+  absl::flat_hash_set<FileId> unfenced_;  // Directories with entries that may be under way.
+  absl::flat_hash_map<FileId, OpenFile> open_;
+  int gated_drops_ = 0;
+  Instant gate_deadline_;
+  bool is_showing_ = false;  // From the end of step 2 until the node's next step.
+};
+
+}  // namespace patchfs

@@ -1,0 +1,164 @@
+// Requests about the bytes of regular files.
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "mount/calls.h"
+
+namespace patchfs {
+namespace {
+
+// A handle is one of these.
+constexpr std::uint64_t kCached = 0;
+constexpr std::uint64_t kDirect = 1;
+
+void on_open(Context& context, Request request, fuse_ino_t file, fuse_file_info* handle) {
+  if (request.accepts(open_handle(context, FileId{file}, *handle))) {
+    fuse_reply_open(request.take(), handle);
+  }
+}
+
+void on_release(Context& context, Request request, fuse_ino_t file, fuse_file_info* /*handle*/) {
+  request.finish({});
+  context.coherence.closed(FileId{file});
+  context.volume.close(FileId{file});
+}
+
+void on_read(Context& context, Request request, fuse_ino_t file, std::size_t length, off_t offset,
+             fuse_file_info* handle) {
+  context.waiters.read({.request = std::move(request),
+                        .file = FileId{file},
+                        .offset = static_cast<std::uint64_t>(offset),
+                        .length = length,
+                        .is_cached = handle->fh == kCached});
+}
+
+// Clears what a write must clear and the kernel has not. Returns whether the mode changed.
+Result<bool> drop_privileges(Context& context, FileId file, const fuse_file_info& handle) {
+  constexpr ByteView kCapabilities = "security.capability";
+  if (handle.fh == kDirect && context.volume.get_xattr(file, kCapabilities)) {
+    PATCHFS_TRY(context.volume.remove_xattr(file, kCapabilities));
+  }
+  if (!context.message.drops_privileges()) return false;
+  const Result<Stat> stat = context.volume.stat(file);
+  PATCHFS_TRY(stat);
+  const std::optional<std::uint32_t> permissions = without_privileges(*stat);
+  if (permissions) PATCHFS_TRY(context.volume.set_attributes(file, {.permissions = permissions}));
+  return permissions.has_value();
+}
+
+void on_write(Context& context, Request request, fuse_ino_t id, const char* data,
+              std::size_t length, off_t offset, fuse_file_info* handle) {
+  const FileId file{id};
+  const ByteView bytes(data, length);
+  // Writeback borrows any handle, whose flags say nothing about it.
+  const int flags = handle->writepage != 0 ? 0 : handle->flags;
+  const bool is_direct = handle->writepage == 0 && handle->fh == kDirect;
+  const bool is_append = (flags & O_APPEND) != 0;
+
+  const Result<bool> mode_changed = drop_privileges(context, file, *handle);
+  if (!request.accepts(mode_changed)) return;
+  if (!request.accepts(is_append ? context.volume.append(file, bytes)
+                                 : context.volume.write(file, offset, bytes))) {
+    return;
+  }
+
+  // After a write through its cache, the kernel sends the fsync itself.
+  const bool must_sync = (flags & O_DSYNC) != 0 && (is_direct || (flags & O_DIRECT) != 0);
+  auto finish = [&waiters = context.waiters, write = std::move(request), length,
+                 must_sync]() mutable {
+    if (must_sync) return waiters.sync(std::move(write), length);
+    fuse_reply_write(write.take(), length);
+  };
+
+  if (is_direct) {
+    // It went past the cache. No reader may find the old last page once it has returned.
+    if (context.coherence.take_cached_pages(file) || *mode_changed) {
+      return context.coherence.drop_pages(file, std::move(finish));
+    }
+  } else {
+    context.coherence.cached_pages(file);
+    // O_APPEND came by fcntl, and the kernel has cached the bytes where it thought the end was.
+    if (is_append) context.coherence.drop_pages(file, [] {});
+  }
+  finish();
+}
+
+void on_fsync(Context& context, Request request, fuse_ino_t /*file*/, int /*data_only*/,
+              fuse_file_info* /*handle*/) {
+  context.waiters.sync(std::move(request));
+}
+
+// Nothing can be reserved in a store that never overwrites, so this only checks for room.
+Result<void> allocate(Context& context, FileId file, int mode, std::uint64_t offset,
+                      std::uint64_t length) {
+  if ((mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE)) != 0) {
+    return fail(std::errc::operation_not_supported);
+  }
+  const Result<Stat> stat = context.volume.stat(file);
+  PATCHFS_TRY(stat);
+  const std::uint64_t end = offset + length;
+  const std::uint64_t unfilled_bytes = std::max(end, stat->size) - stat->filled_bytes;
+  if ((mode & FALLOC_FL_PUNCH_HOLE) == 0 &&
+      std::min(length, unfilled_bytes) > context.node.space().free_bytes) {
+    return fail(std::errc::no_space_on_device);
+  }
+  if ((mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE)) != 0 && offset < stat->size) {
+    PATCHFS_TRY(context.volume.punch_hole(file, offset, std::min(end, stat->size) - offset));
+  }
+  if ((mode & FALLOC_FL_KEEP_SIZE) != 0 || end <= stat->size) return {};
+  return context.volume.truncate(file, end);
+}
+
+void on_fallocate(Context& context, Request request, fuse_ino_t file, int mode, off_t offset,
+                  off_t length, fuse_file_info* /*handle*/) {
+  request.finish(allocate(context, FileId{file}, mode, offset, length));
+}
+
+// The kernel handles every other `whence`.
+void on_lseek(Context& context, Request request, fuse_ino_t file, off_t offset, int whence,
+              fuse_file_info* /*handle*/) {
+  const Result<std::uint64_t> found = whence == SEEK_DATA
+                                          ? context.volume.next_data(FileId{file}, offset)
+                                          : context.volume.next_hole(FileId{file}, offset);
+  if (request.accepts(found)) fuse_reply_lseek(request.take(), static_cast<off_t>(*found));
+}
+
+void on_copy(Context& context, Request request, fuse_ino_t from, off_t from_offset,
+             fuse_file_info* /*from_handle*/, fuse_ino_t to, off_t to_offset,
+             fuse_file_info* /*to_handle*/, std::size_t length, int /*flags*/) {
+  const Result<std::uint64_t> copied =
+      context.volume.copy_range(FileId{from}, from_offset, FileId{to}, to_offset, length);
+  if (request.accepts(copied)) fuse_reply_write(request.take(), *copied);
+}
+
+}  // namespace
+
+Result<void> open_handle(Context& context, FileId file, fuse_file_info& handle) {
+  PATCHFS_TRY(context.volume.open(file));
+  context.coherence.opened(file);
+  // The cache would split an append at a page's edge. Pages from before such a handle go now, so
+  // that its writes need to drop only those that are cached later.
+  const bool appends = (handle.flags & O_APPEND) != 0 && (handle.flags & O_ACCMODE) != O_RDONLY;
+  handle.fh = appends ? kDirect : kCached;
+  handle.direct_io = appends;
+  handle.keep_cache = !appends;
+  // The flush at close is what sends the pages that a mapping has changed, and only a handle that
+  // reads and writes can have one.
+  handle.noflush = (handle.flags & O_ACCMODE) != O_RDWR;
+  return {};
+}
+
+void add_data_calls(fuse_lowlevel_ops& operations) {
+  operations.open = Callback<on_open>::call;
+  operations.release = Callback<on_release>::call;
+  operations.read = Callback<on_read>::call;
+  operations.write = Callback<on_write>::call;
+  operations.fsync = Callback<on_fsync>::call;
+  operations.fsyncdir = Callback<on_fsync>::call;
+  operations.fallocate = Callback<on_fallocate>::call;
+  operations.lseek = Callback<on_lseek>::call;
+  operations.copy_file_range = Callback<on_copy>::call;
+}
+
+}  // namespace patchfs

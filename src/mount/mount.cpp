@@ -1,0 +1,137 @@
+#include "mount/mount.h"
+
+#include <algorithm>
+
+#include "mount/backlog.h"
+#include "mount/calls.h"
+#include "mount/handshake.h"
+#include "mount/mount_point.h"
+#include "mount/session.h"
+
+namespace patchfs {
+namespace {
+
+constexpr int kRequestsPerTurn = 64;
+constexpr Duration kMaxCloseTime = std::chrono::seconds(5);
+
+fuse_lowlevel_ops operations() {
+  fuse_lowlevel_ops all{.init = on_handshake};
+  add_name_calls(all);
+  add_attribute_calls(all);
+  add_data_calls(all);
+  return all;
+}
+
+}  // namespace
+
+// In this order, so that every request is answered before the notifier is waited for, and that
+// before the unmount.
+struct Mount::Parts {
+  Parts(Node& node, const Clock& clock)
+      : context{node, node.volume(), clock, coherence, waiters},
+        coherence(notifier, clock, [&node] { node.withdrawn(); }),
+        waiters(node, clock, coherence) {}
+
+  // Runs or refuses the request, unless it must wait.
+  bool try_handle(Message message);
+
+  Context context;
+  std::optional<Session> session;
+  Notifier notifier;
+  Coherence coherence;
+  Waiters waiters;
+  std::optional<Backlog> backlog;
+
+  bool is_step_due = false;
+  bool is_written_back = false;
+  Instant close_deadline = Instant::max();
+};
+
+bool Mount::Parts::try_handle(Message message) {
+  const Coherence::Gate gate = coherence.gate();
+  const bool passes = gate == Coherence::Gate::open || message.is_housekeeping() ||
+                      (gate == Coherence::Gate::pages_only && message.moves_pages());
+  if (!passes) return false;
+
+  if (message.changes_volume() && context.node.is_congested()) {
+    const std::optional<Error>& error = context.node.commit_error();
+    if (error) message.refuse(session->fd(), error->code);
+    return error.has_value();
+  }
+  context.message = message;
+  session->dispatch(message);
+  context.message = {};
+  if (context.thrown) std::rethrow_exception(std::exchange(context.thrown, nullptr));
+  return true;
+}
+
+Result<void> Mount::prepare(const std::filesystem::path& path) { return prepare_mount_point(path); }
+
+Result<std::unique_ptr<Mount>> Mount::open(Node& node, const Clock& clock,
+                                           const std::filesystem::path& path) {
+  // Once we are mounted, resolving it could ask us.
+  std::error_code error;
+  const std::filesystem::path real = std::filesystem::canonical(path, error);
+  if (error) {
+    return fail(static_cast<std::errc>(error.value()), "cannot mount on {}: {}", path.string(),
+                error.message());
+  }
+  auto parts = std::make_unique<Parts>(node, clock);
+  Result<Session> session = Session::mount(real, operations(), device_io(), &parts->context);
+  PATCHFS_TRY(session);
+  Result<Descriptor> device = session->clone();
+  PATCHFS_TRY(device);
+  PATCHFS_TRY(parts->notifier.start(*std::move(device), real));
+  parts->backlog.emplace(session->fd());
+  parts->session = *std::move(session);
+  return std::unique_ptr<Mount>(new Mount(std::move(parts)));
+}
+
+Mount::Mount(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+Mount::~Mount() = default;
+
+int Mount::fd() const { return parts_->session->fd(); }
+
+bool Mount::wants_requests() const { return !parts_->backlog->is_full(); }
+
+bool Mount::serve() {
+  for (int i = 0; i < kRequestsPerTurn && wants_requests(); ++i) {
+    const Result<Message> message = parts_->session->receive();
+    if (!message) return message.error().code == std::errc::resource_unavailable_try_again;
+    if (!parts_->try_handle(*message)) parts_->backlog->hold(*message);
+  }
+  return true;
+}
+
+int Mount::event_fd() const { return parts_->notifier.event_fd(); }
+
+Result<void> Mount::on_event() { return parts_->notifier.on_event(); }
+
+void Mount::after_step(const Effects& effects) {
+  parts_->coherence.after_step(effects.shown, effects.withdraw);
+  const bool read = parts_->waiters.after_step(effects.fetched);
+  const bool handled =
+      parts_->backlog->offer([&](Message message) { return parts_->try_handle(message); });
+  parts_->is_step_due = read || handled;
+}
+
+Instant Mount::wake() const {
+  if (parts_->is_step_due) return parts_->context.clock.now();
+  return std::min({parts_->coherence.wake(), parts_->waiters.wake(), parts_->close_deadline});
+}
+
+void Mount::begin_close() {
+  parts_->close_deadline = parts_->context.clock.now() + kMaxCloseTime;
+  Notices notices;
+  notices.write_back();
+  parts_->notifier.send(Notifier::Line::general, std::move(notices),
+                        [this] { parts_->is_written_back = true; });
+}
+
+// The kernel may only have queued the pages when it reports them written.
+bool Mount::is_closed() const {
+  return parts_->context.clock.now() >= parts_->close_deadline ||
+         (parts_->is_written_back && parts_->backlog->empty() && !parts_->session->has_requests());
+}
+
+}  // namespace patchfs

@@ -1,0 +1,17 @@
+// The directory that a volume is mounted on.
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+#include "core/result.h"
+
+namespace patchfs {
+
+// Our mounts have the type "fuse." and this.
+constexpr std::string_view kSubtype = "patchfs";
+
+// As Mount::prepare.
+Result<void> prepare_mount_point(const std::filesystem::path& path);
+
+}  // namespace patchfs

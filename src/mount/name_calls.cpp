@@ -1,0 +1,162 @@
+// Requests about directories and their entries.
+#include <fcntl.h>
+
+#include <cstdio>
+#include <span>
+
+#include "mount/calls.h"
+
+namespace patchfs {
+namespace {
+
+constexpr auto kStale = static_cast<std::errc>(ESTALE);
+
+fuse_entry_param to_entry(Context& context, FileId directory, ByteView name, const Found& found) {
+  return {.ino = static_cast<fuse_ino_t>(found.file),
+          .attr = to_posix(found.stat),
+          .attr_timeout = context.coherence.lease_attributes(found.file, found.stat),
+          .entry_timeout = context.coherence.lease_name(directory, name)};
+}
+
+void answer_entry(Context& context, Request& request, FileId directory, ByteView name,
+                  const Result<Found>& found) {
+  if (!request.accepts(found)) return;
+  const fuse_entry_param entry = to_entry(context, directory, name, *found);
+  fuse_reply_entry(request.take(), &entry);
+}
+
+Result<Found> make(Context& context, const Request& request, FileId directory, ByteView name,
+                   NewFile file) {
+  file.uid = request.caller().uid;
+  file.gid = request.caller().gid;
+  return context.volume.create(directory, name, file);
+}
+
+void on_lookup(Context& context, Request request, fuse_ino_t parent, const char* name) {
+  const FileId directory{parent};
+  const Result<Found> found = context.volume.lookup(directory, name);
+  if (!found && found.error().code == std::errc::no_such_file_or_directory) {
+    const fuse_entry_param absent{.entry_timeout = context.coherence.lease_name(directory, name)};
+    fuse_reply_entry(request.take(), &absent);
+    return;
+  }
+  answer_entry(context, request, directory, name, found);
+}
+
+void on_forget(Context& context, Request request, fuse_ino_t file, std::uint64_t lookups) {
+  fuse_reply_none(request.take());
+  context.volume.forget(FileId{file}, lookups);
+}
+
+void on_forget_many(Context& context, Request request, std::size_t count, fuse_forget_data* files) {
+  fuse_reply_none(request.take());
+  for (const fuse_forget_data& file : std::span(files, count)) {
+    context.volume.forget(FileId{file.ino}, file.nlookup);
+  }
+}
+
+void on_mknod(Context& context, Request request, fuse_ino_t parent, const char* name, mode_t mode,
+              dev_t device) {
+  answer_entry(context, request, FileId{parent}, name,
+               make(context, request, FileId{parent}, name, {.mode = mode, .device = device}));
+}
+
+void on_mkdir(Context& context, Request request, fuse_ino_t parent, const char* name, mode_t mode) {
+  on_mknod(context, std::move(request), parent, name, S_IFDIR | mode, 0);
+}
+
+void on_symlink(Context& context, Request request, const char* target, fuse_ino_t parent,
+                const char* name) {
+  const NewFile link{.mode = S_IFLNK | ACCESSPERMS, .target = target};
+  answer_entry(context, request, FileId{parent}, name,
+               make(context, request, FileId{parent}, name, link));
+}
+
+void on_create(Context& context, Request request, fuse_ino_t parent, const char* name, mode_t mode,
+               fuse_file_info* handle) {
+  const Result<Found> found = make(context, request, FileId{parent}, name, {.mode = mode});
+  if (!found && found.error().code == std::errc::file_exists && (handle->flags & O_EXCL) == 0) {
+    // Another site's file has appeared since the lookup. This has the kernel start over.
+    return request.refuse(kStale);
+  }
+  if (!request.accepts(found)) return;
+  if (!request.accepts(open_handle(context, found->file, *handle))) {
+    return context.volume.forget(found->file, 1);
+  }
+  const fuse_entry_param entry = to_entry(context, FileId{parent}, name, *found);
+  fuse_reply_create(request.take(), &entry, handle);
+}
+
+void on_link(Context& context, Request request, fuse_ino_t file, fuse_ino_t parent,
+             const char* name) {
+  answer_entry(context, request, FileId{parent}, name,
+               context.volume.link(FileId{file}, FileId{parent}, name));
+}
+
+void on_unlink(Context& context, Request request, fuse_ino_t parent, const char* name) {
+  request.finish(context.volume.unlink(FileId{parent}, name));
+}
+
+void on_rmdir(Context& context, Request request, fuse_ino_t parent, const char* name) {
+  request.finish(context.volume.remove_directory(FileId{parent}, name));
+}
+
+void on_rename(Context& context, Request request, fuse_ino_t parent, const char* name,
+               fuse_ino_t new_parent, const char* new_name, unsigned flags) {
+  RenameMode mode{};
+  switch (flags) {
+    case 0: mode = RenameMode::replace; break;
+    case RENAME_NOREPLACE: mode = RenameMode::no_replace; break;
+    case RENAME_EXCHANGE: mode = RenameMode::exchange; break;
+    default: return request.refuse(std::errc::invalid_argument);
+  }
+  context.coherence.renamed(FileId{parent}, name);
+  context.coherence.renamed(FileId{new_parent}, new_name);
+  request.finish(context.volume.rename(FileId{parent}, name, FileId{new_parent}, new_name, mode));
+}
+
+// The kernel caches no listing: it fills that cache without a lock that a notice would wait for.
+void on_list(Context& context, Request request, fuse_ino_t parent, std::size_t room, off_t offset,
+             fuse_file_info* /*handle*/) {
+  const FileId directory{parent};
+  Bytes page(room, '\0');
+  std::size_t used = 0;
+  const Result<void> outcome = context.volume.list(directory, offset, [&](const Listed& listed) {
+    const char* name = listed.name.c_str();
+    if (fuse_add_direntry_plus(request.get(), nullptr, 0, name, nullptr, 0) > room - used) {
+      return false;
+    }
+    fuse_entry_param entry{};
+    entry.attr.st_ino = listed.number;
+    entry.attr.st_mode = listed.type;
+    // The kernel counts no lookup for these two.
+    if (listed.name != "." && listed.name != "..") {
+      if (const Result<Found> found = context.volume.lookup(directory, listed.name)) {
+        entry = to_entry(context, directory, listed.name, *found);
+      }
+    }
+    used += fuse_add_direntry_plus(request.get(), page.data() + used, room - used, name, &entry,
+                                   static_cast<off_t>(listed.offset));
+    return true;
+  });
+  if (used > 0 || request.accepts(outcome)) request.answer(ByteView(page).substr(0, used));
+}
+
+}  // namespace
+
+void add_name_calls(fuse_lowlevel_ops& operations) {
+  operations.lookup = Callback<on_lookup>::call;
+  operations.forget = Callback<on_forget>::call;
+  operations.forget_multi = Callback<on_forget_many>::call;
+  operations.mknod = Callback<on_mknod>::call;
+  operations.mkdir = Callback<on_mkdir>::call;
+  operations.symlink = Callback<on_symlink>::call;
+  operations.create = Callback<on_create>::call;
+  operations.link = Callback<on_link>::call;
+  operations.unlink = Callback<on_unlink>::call;
+  operations.rmdir = Callback<on_rmdir>::call;
+  operations.rename = Callback<on_rename>::call;
+  operations.readdirplus = Callback<on_list>::call;
+}
+
+}  // namespace patchfs

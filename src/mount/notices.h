@@ -1,0 +1,31 @@
+// What we tell the kernel unasked.
+#pragma once
+
+#include "volume/types.h"
+
+namespace patchfs {
+
+// A batch, carried out in order.
+class Notices {
+ public:
+  // Drops the entry, whether it is positive or negative. Waits for the directory's lock.
+  void drop_name(FileId directory, ByteView name);
+  // Only waits for the lock, and so for the kernel to take in all entries of the directory that it
+  // has been given.
+  void fence(FileId directory) { drop_name(directory, "."); }
+  // Drops attributes and pages, and voids the answers with attributes that are under way. Waits for
+  // the pages' locks.
+  void drop_file(FileId file);
+  // Has the kernel send all dirty pages.
+  void write_back();
+
+  [[nodiscard]] ByteView bytes() const { return bytes_; }
+
+  // Blocks. `batch` is from `bytes`.
+  static void deliver(ByteView batch, int device, const char* mount_point);
+
+ private:
+  Bytes bytes_;
+};
+
+}  // namespace patchfs

@@ -1,0 +1,100 @@
+#include "mount/waiters.h"
+
+#include <csignal>
+#include <fstream>
+#include <string>
+
+namespace patchfs {
+namespace {
+
+constexpr Duration kFetchTime = std::chrono::seconds(10);
+constexpr Duration kHopelessTime = std::chrono::milliseconds(500);
+constexpr Duration kCheckInterval = std::chrono::milliseconds(100);
+
+// The kernel turns any fatal signal into a SIGKILL that is pending for each thread.
+bool is_being_killed(pid_t thread) {
+  std::ifstream status(fmt::format("/proc/{}/status", thread));
+  std::uint64_t pending = 0;
+  for (std::string word; status >> word;) {
+    if (word == "SigPnd:") status >> std::hex >> pending;
+  }
+  return (pending >> (SIGKILL - 1) & 1) != 0;
+}
+
+// Keeps the items that `answer` does not answer.
+template <class T, class Answer>
+void answer_some(std::vector<T>& items, Answer answer) {
+  for (T& item : std::exchange(items, {})) {
+    if (!answer(item)) items.push_back(std::move(item));
+  }
+}
+
+}  // namespace
+
+void Waiters::read(Read read) {
+  if (try_read(read)) return;
+  const auto hopeless = hopeless_.find(read.file);
+  if (hopeless != hopeless_.end() && clock_.now() < hopeless->second) {
+    return read.request.refuse(std::errc::io_error);
+  }
+  read.deadline = clock_.now() + kFetchTime;
+  reads_.push_back(std::move(read));
+}
+
+void Waiters::sync(Request request, std::optional<std::size_t> written_bytes) {
+  Sync sync{std::move(request), node_.flush(), written_bytes};
+  if (!try_sync(sync)) syncs_.push_back(std::move(sync));
+}
+
+bool Waiters::after_step(bool fetched) {
+  answer_some(syncs_, [&](Sync& sync) { return try_sync(sync); });
+  if (reads_.empty()) return false;
+
+  if (fetched) answer_some(reads_, [&](Read& read) { return try_read(read); });
+  if (const Instant now = clock_.now(); now >= next_check_) {
+    next_check_ = now + kCheckInterval;
+    absl::erase_if(hopeless_, [&](const auto& file) { return file.second <= now; });
+    answer_some(reads_, [&](Read& read) { return try_give_up(read); });
+  }
+  return fetched;
+}
+
+Instant Waiters::wake() const { return reads_.empty() ? Instant::max() : next_check_; }
+
+bool Waiters::try_read(Read& read) {
+  const Result<Bytes> bytes = node_.volume().read(read.file, read.offset, read.length);
+  if (!bytes && bytes.error().code == std::errc::resource_unavailable_try_again) return false;
+  if (read.is_cached) coherence_.cached_pages(read.file);
+  if (read.request.accepts(bytes)) read.request.answer(*bytes);
+  return true;
+}
+
+bool Waiters::try_give_up(Read& read) {
+  if (clock_.now() >= read.deadline) {
+    hopeless_[read.file] = clock_.now() + kHopelessTime;
+    read.request.refuse(std::errc::io_error);
+    return true;
+  }
+  // Programs expect no EINTR from a file, and in a page fault it would be a SIGBUS.
+  if (fuse_req_interrupted(read.request.get()) != 0 && is_being_killed(read.request.caller().pid)) {
+    read.request.refuse(std::errc::interrupted);
+    return true;
+  }
+  return false;
+}
+
+bool Waiters::try_sync(Sync& sync) {
+  if (node_.durable() < sync.commit) {
+    const std::optional<Error>& error = node_.commit_error();
+    if (error) sync.request.refuse(error->code);
+    return error.has_value();
+  }
+  if (sync.written_bytes) {
+    fuse_reply_write(sync.request.take(), *sync.written_bytes);
+  } else {
+    sync.request.finish({});
+  }
+  return true;
+}
+
+}  // namespace patchfs
