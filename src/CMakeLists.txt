@@ -4,9 +4,9 @@ patchfs_library(core core patchfs_schema fmt::fmt tl::expected
 patchfs_library(crypto crypto patchfs_core PkgConfig::sodium PkgConfig::xxhash)
 patchfs_library(store store patchfs_core PkgConfig::lmdb)
 patchfs_library(chunks chunks patchfs_store patchfs_crypto PkgConfig::zstd)
-patchfs_library(tree tree patchfs_crypto)
+patchfs_library(tree tree patchfs_store patchfs_crypto)
 patchfs_library(queue queue patchfs_tree patchfs_chunks)
-patchfs_library(sync sync patchfs_queue)
+patchfs_library(sync sync patchfs_queue absl::strings)
 patchfs_library(volume volume patchfs_queue)
 patchfs_library(node node patchfs_sync patchfs_volume)
 patchfs_library(net net patchfs_crypto PkgConfig::zmq Threads::Threads)
@@ -16,3 +16,4 @@ patchfs_library(daemon daemon patchfs_mount patchfs_net
 
 add_executable(patchfsd daemon/main.cpp)
 target_link_libraries(patchfsd PRIVATE patchfs_daemon)
+target_compile_definitions(patchfsd PRIVATE PATCHFS_VERSION="${PROJECT_VERSION}")

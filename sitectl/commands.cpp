@@ -1,0 +1,94 @@
+#include "sitectl/commands.h"
+
+#include <absl/functional/function_ref.h>
+#include <nlohmann/json.hpp>
+
+#include "core/units.h"
+#include "daemon/files.h"
+#include "daemon/requests.h"
+#include "sitectl/connection.h"
+#include "sitectl/reports.h"
+#include "sitectl/terminal.h"
+
+namespace patchfs::commands {
+namespace {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::json;
+
+constexpr Duration kPatience = std::chrono::seconds(30);
+
+void ignore(const Json& /*progress*/) {}
+
+Result<Json> ask(const fs::path& directory, std::string_view command, Json request = {},
+                 absl::FunctionRef<void(const Json&)> on_progress = ignore,
+                 Duration patience = kPatience) {
+  request["version"] = kControlVersion;
+  request["command"] = command;
+  Result<Connection> connection = Connection::open(directory, request.dump() + '\n', patience);
+  PATCHFS_TRY(connection);
+  while (true) {
+    const Result<std::string> line = connection->read_line();
+    PATCHFS_TRY(line);
+    Json reply = Json::parse(*line);
+    if (reply.contains("error")) return fail(Error{std::errc::io_error, reply["error"]});
+    if (reply.contains("result")) return std::move(reply["result"]);
+    on_progress(reply.at("progress"));
+  }
+}
+
+std::int64_t milliseconds(Duration duration) {
+  return std::chrono::ceil<std::chrono::milliseconds>(duration).count();
+}
+
+// In ASCII, so that no name can drive a terminal.
+void print_json(const Json& json) { fmt::print("{}\n", json.dump(2, ' ', true)); }
+
+}  // namespace
+
+Result<void> invite(const fs::path& directory, Duration lifetime) {
+  return ask(directory, "invite", {{"expires_ms", milliseconds(lifetime)}})
+      .map([](const Json& token) { fmt::print("{}\n", token.get<std::string>()); });
+}
+
+Result<void> status(const fs::path& directory, Format format) {
+  return ask(directory, "status").map([&](const Json& status) {
+    if (format == Format::json) return print_json(status);
+    fmt::print("{}", status_report(status, printable_path(directory)));
+  });
+}
+
+Result<void> sync(const fs::path& directory, std::optional<Duration> timeout) {
+  Json request;
+  if (timeout) request["timeout_ms"] = milliseconds(*timeout);
+  ProgressLine line;
+  const auto show = [&](const Json& progress) { line.show("Waiting for " + laggards(progress)); };
+  const Duration patience = timeout ? *timeout + std::chrono::seconds(5) : Duration::zero();
+  const Result<Json> result = ask(directory, "sync", request, show, patience);
+  PATCHFS_TRY(result);
+  if (result->at("lagging").empty()) return {};
+  return fail(std::errc::timed_out,
+              "timed out waiting for {}\n"
+              "Delivery goes on by itself. Run `sitectl sync {}` again to wait longer.",
+              laggards(*result), printable_path(directory));
+}
+
+Result<void> conflicts(const fs::path& directory, Format format) {
+  return ask(directory, "conflicts").map([&](const Json& list) {
+    if (format == Format::json) return print_json(list);
+    fmt::print("{}", conflicts_report(list));
+  });
+}
+
+Result<void> get(const fs::path& directory, const std::optional<std::string>& key) {
+  return ask(directory, "get").map([&](const Json& values) {
+    if (key) return fmt::print("{}\n", values.at(*key).get<std::string>());
+    for (const auto& [name, value] : values.items()) fmt::print("{} = {}\n", name, value.dump());
+  });
+}
+
+Result<void> set(const fs::path& directory, const std::string& key, const std::string& value) {
+  return ask(directory, "set", {{"key", key}, {"value", value}}).map(ignore);
+}
+
+}  // namespace patchfs::commands

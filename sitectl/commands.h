@@ -1,0 +1,25 @@
+// The commands that a running daemon carries out. Each prints its result on stdout.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "core/clock.h"
+#include "core/result.h"
+
+namespace patchfs::commands {
+
+enum class Format : std::uint8_t { text, json };
+
+Result<void> invite(const std::filesystem::path& directory, Duration lifetime);
+Result<void> status(const std::filesystem::path& directory, Format format);
+Result<void> sync(const std::filesystem::path& directory, std::optional<Duration> timeout);
+Result<void> conflicts(const std::filesystem::path& directory, Format format);
+
+// Every setting, if there is no `key`.
+Result<void> get(const std::filesystem::path& directory, const std::optional<std::string>& key);
+Result<void> set(const std::filesystem::path& directory, const std::string& key,
+                 const std::string& value);
+
+}  // namespace patchfs::commands

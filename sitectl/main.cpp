@@ -1,0 +1,221 @@
+// sitectl: the command line. The work of each command is done elsewhere.
+#include <CLI/CLI.hpp>
+
+#include <cstdio>
+#include <exception>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "core/units.h"
+#include "daemon/damage.h"
+#include "daemon/process.h"
+#include "daemon/setting_keys.h"
+#include "sitectl/commands.h"
+#include "sitectl/init.h"
+#include "sitectl/join.h"
+
+namespace patchfs {
+namespace {
+
+constexpr int kDone = 0;
+constexpr int kFailed = 1;
+constexpr int kWrongUsage = 2;
+
+constexpr const char* kExamples = R"(Examples:
+  oslo$ sitectl init /srv/patchfs --site oslo --listen 192.0.2.1:7000
+  oslo$ patchfsd /srv/patchfs /mnt/work &
+  oslo$ sitectl invite /srv/patchfs > token
+  lima$ sitectl join /srv/patchfs - --site lima < token
+  lima$ patchfsd /srv/patchfs /mnt/work &
+
+`sitectl COMMAND --help` explains a command. Exit codes: 0 done, 1 failed, 2 wrong usage.)";
+
+int complain(int exit_code, const std::string& what) {
+  std::fflush(stdout);
+  std::fprintf(stderr, "sitectl: %s\n", what.c_str());
+  return exit_code;
+}
+
+// An error of usage that comes with its own remedy.
+struct WrongUsage : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+template <class T>
+void require(const Result<T>& result, const std::string& prefix = "") {
+  if (!result) throw WrongUsage(prefix + result.error().what);
+}
+
+// A number without a unit counts seconds.
+Duration to_duration(const std::string& option, const std::string& text) {
+  const bool is_bare = !text.empty() && text.find_first_not_of("0123456789.") == std::string::npos;
+  const Result<Duration> duration = parse_duration(is_bare ? text + "s" : text);
+  require(duration, option + ": ");
+  if (*duration > std::chrono::years(100)) {
+    throw WrongUsage(option + " is over 100 years\nGive a shorter time.");
+  }
+  return *duration;
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "sitectl " PATCHFS_VERSION);
+    app_.require_subcommand(0, 1);
+    app_.footer(kExamples);
+    add_init();
+    add_invite();
+    add_join();
+    add_reports();
+    add_sync();
+    add_settings();
+  }
+
+  int run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+      if (!action_) {
+        std::fputs(app_.help().c_str(), stderr);
+        return kWrongUsage;
+      }
+      if (directory_.empty()) throw WrongUsage("DIR is empty\nGive the node's state directory.");
+      const Result<void> done = action_();
+      return done ? kDone : complain(kFailed, done.error().what);
+    } catch (const CLI::Success& help) {
+      return app_.exit(help);
+    } catch (const CLI::ParseError& error) {
+      return complain(kWrongUsage, printable(error.what()) + "\nRun with --help for the usage.");
+    } catch (const WrongUsage& error) {
+      return complain(kWrongUsage, error.what());
+    } catch (const StoreDamaged& damage) {
+      return complain(kFailed, explain(damage, directory_).what);
+    }
+  }
+
+ private:
+  using Action = std::function<Result<void>()>;
+
+  CLI::App& add(const std::string& name, const std::string& summary, const std::string& example,
+                Action action) {
+    CLI::App& command = *app_.add_subcommand(name, summary);
+    command.footer(fmt::format("Example:\n  sitectl {} /srv/patchfs{}", name, example));
+    command.callback([this, chosen = std::move(action)] { action_ = chosen; });
+    add_text(command, "DIR", directory_, "", "The node's state directory")->required();
+    return command;
+  }
+
+  template <class Text>
+  static CLI::Option* add_text(CLI::App& command, const std::string& name, Text& text,
+                               const std::string& placeholder, const std::string& help) {
+    const auto store = [&text](const std::string& given) { text = given; };
+    return command.add_option_function<std::string>(name, store, help)->type_name(placeholder);
+  }
+
+  void add_node_options(CLI::App& command) {
+    add_text(command, "--site", node_.site, "NAME", "The site that this node is at")->required();
+    add_text(command, "--name", name_, "NAME", "The node's name (default: its site's)");
+    add_text(command, "--listen", node_.settings.listen, "HOST:PORT",
+             "Where to accept peers (default: only dial out)");
+    add_text(command, "--advertise", node_.settings.advertise, "HOST:PORT",
+             "What peers dial (default: as --listen)");
+  }
+
+  const NewNode& checked_node() {
+    node_.name = name_.value_or(node_.site);
+    require(node_.check());
+    return node_;
+  }
+
+  void add_init() {
+    add_node_options(add("init", "Make a new volume, and its first node",
+                         " --site oslo --listen 0.0.0.0:7000 --advertise oslo.example.com:7000",
+                         [this] { return init(directory_, checked_node()); }));
+  }
+
+  void add_invite() {
+    CLI::App& command =
+        add("invite", "Print a token that lets one node join", " --expires 2h > token", [this] {
+          const Duration lifetime = to_duration("--expires", expires_);
+          if (lifetime == Duration::zero()) {
+            throw WrongUsage("--expires: no one could use such a token\nGive a time such as 2h.");
+          }
+          return commands::invite(directory_, lifetime);
+        });
+    add_text(command, "--expires", expires_, "DURATION", "How long it works (default: 24h)");
+  }
+
+  void add_join() {
+    CLI::App& command =
+        add("join", "Make a new node of a volume that exists", " - --site lima < token",
+            [this] { return join(directory_, token_, checked_node()); });
+    add_text(command, "TOKEN", token_, "", "From `sitectl invite`, or - to read it from stdin")
+        ->required();
+    add_node_options(command);
+  }
+
+  void add_reports() {
+    const auto add_json = [this](CLI::App& command) {
+      const auto choose = [this] { format_ = commands::Format::json; };
+      command.add_flag_callback("--json", choose, "Print JSON, for scripts");
+    };
+    add_json(add("status", "Show how the node and its peers are doing", "",
+                 [this] { return commands::status(directory_, format_); }));
+    add_json(add("conflicts", "List the conflict copies, each with its winner", "",
+                 [this] { return commands::conflicts(directory_, format_); }));
+  }
+
+  void add_sync() {
+    CLI::App& command = add(
+        "sync", "Wait until every server has all that was written here", " --timeout 60", [this] {
+          if (!timeout_) return commands::sync(directory_, std::nullopt);
+          return commands::sync(directory_, to_duration("--timeout", *timeout_));
+        });
+    command.add_flag("--all")->description("Wait for every member: each is a server, so the same");
+    add_text(command, "--timeout", timeout_, "SECONDS", "Then fail, and name who is missing");
+  }
+
+  void add_settings() {
+    CLI::App& get = add("get", "Print one setting, or all", " history", [this] {
+      if (key_) require(check_setting_key(*key_));
+      return commands::get(directory_, key_);
+    });
+    add_text(get, "KEY", key_, "", "history, listen or advertise");
+
+    CLI::App& set = add("set", "Change a setting, for the whole volume", " history 7d", [this] {
+      require(parse_setting(*key_, value_));
+      return commands::set(directory_, *key_, value_);
+    });
+    add_text(set, "KEY", key_, "", "history: how long deleted and replaced data is kept")
+        ->required();
+    add_text(set, "VALUE", value_, "", "A duration, such as 36h, 7d or 0")->required();
+  }
+
+  CLI::App app_{"Makes, inspects and controls the nodes of a PatchFS volume.", "sitectl"};
+  Action action_;
+
+  std::string directory_;
+  NewNode node_;
+  std::optional<std::string> name_;
+  std::string token_;
+  std::string expires_ = "24h";
+  std::optional<std::string> timeout_;
+  commands::Format format_ = commands::Format::text;
+  std::optional<std::string> key_;
+  std::string value_;
+};
+
+}  // namespace
+}  // namespace patchfs
+
+int main(int argc, char** argv) {
+  using namespace patchfs;
+  try {
+    prepare_process();
+    const int exit_code = CommandLine().run(argc, argv);
+    if (std::fflush(stdout) == 0 || exit_code != kDone) return exit_code;
+    return complain(kFailed, fail_errno("cannot write the output").value().what);
+  } catch (const std::exception& error) {
+    return complain(kFailed, printable(error.what()));
+  }
+}

@@ -1,0 +1,223 @@
+#include "sitectl/reports.h"
+
+#include <nlohmann/json.hpp>
+
+#include <array>
+#include <ctime>
+
+#include "core/units.h"
+#include "sitectl/terminal.h"
+
+namespace patchfs {
+namespace {
+
+using Json = nlohmann::json;
+
+std::uint64_t number(const Json& object, const char* key) { return object.at(key); }
+bool flag(const Json& object, const char* key) { return object.at(key) == true; }
+std::string raw_text(const Json& object, const char* key) { return object.at(key); }
+std::string text(const Json& object, const char* key) { return printable(raw_text(object, key)); }
+
+std::string patches(std::uint64_t count) { return count_of(count, "patch", "patches"); }
+std::string chunks(std::uint64_t count) { return count_of(count, "chunk", "chunks"); }
+
+std::string field(std::string_view name, std::string_view value) {
+  return fmt::format("  {}: {}\n", name, value);
+}
+
+// A cause, and under it its remedy.
+std::string problem_field(const std::string& problem) {
+  const std::size_t end = problem.find('\n');
+  const std::string cause = field("problem", printable(problem.substr(0, end)));
+  return end == std::string::npos ? cause
+                                  : cause + field("remedy", printable(problem.substr(end + 1)));
+}
+
+std::string heading(std::string_view kind, const Json& member) {
+  const std::string name = text(member, "name");
+  const std::string site = text(member, "site");
+  return fmt::format("{}: {} ({}{})", kind, name, text(member, "role"),
+                     name == site ? "" : " at " + site);
+}
+
+std::string address_field(const Json& member) {
+  const std::string address = text(member, "address");
+  return field("address", address.empty() ? "none, it only dials out" : address);
+}
+
+std::string silence(const Json& peer) {
+  const std::chrono::duration<double> seconds(peer.at("heard_seconds_ago").get<double>());
+  return format_duration(std::chrono::duration_cast<Duration>(seconds));
+}
+
+std::string absence(const Json& peer) {
+  if (peer.at("heard_seconds_ago").is_null()) return "away since this daemon started";
+  return "away for " + silence(peer);
+}
+
+std::string peer_block(const Json& peer) {
+  const std::uint64_t behind = number(peer, "behind_patches");
+  const std::uint64_t missing = number(peer, "missing_chunks");
+  std::string block = heading("peer", peer) + '\n' + address_field(peer);
+  if (flag(peer, "connected")) {
+    const char* state = behind + missing == 0 ? "up to date" : "catching up";
+    block += field("state", fmt::format("{}, heard {} ago", state, silence(peer)));
+  } else {
+    block += field("state", absence(peer));
+  }
+  if (behind > 0) block += field("behind", patches(behind));
+  if (missing > 0) block += field("fetching", chunks(missing));
+  if (flag(peer, "full")) block += field("disk", "full, so it takes no more file data");
+  if (peer.at("agrees") == false) {
+    block += problem_field("its record differs from this node's\nRun `sitectl verify` on both.");
+  }
+  if (const std::string problem = raw_text(peer, "problem"); !problem.empty()) {
+    block += problem_field(problem);
+  }
+  return block;
+}
+
+template <class Test>
+std::vector<std::string> peers_where(const Json& status, Test test) {
+  std::vector<std::string> names;
+  for (const Json& peer : status.at("peers")) {
+    if (test(peer)) names.push_back(raw_text(peer, "name"));
+  }
+  return names;
+}
+
+std::string queue_summary(const Json& status) {
+  const std::uint64_t count = number(status, "queue_patches");
+  if (count == 0) return "empty";
+  const auto holders =
+      peers_where(status, [](const Json& peer) { return flag(peer, "holds_queue"); });
+  return fmt::format("{}, {}{}", patches(count), format_size(number(status, "queue_bytes")),
+                     holders.empty() ? "" : ", waiting for " + list_of(holders));
+}
+
+// What takes space, and what keeps it from coming back.
+std::string space_fields(const Json& status) {
+  std::string fields = field(
+      "space", fmt::format("{} of file data, {} free", format_size(number(status, "stored_bytes")),
+                           format_size(number(status, "free_bytes"))));
+  if (number(status, "queue_patches") > 0) {
+    fields += field("held", "what the queued patches delete or replace, until they retire");
+  }
+  if (const std::uint64_t kept = number(status, "kept_patches"); kept > 0) {
+    fields += field("held", patches(kept) + ", until every member has retired them");
+  }
+  const std::chrono::seconds history(number(status, "history_seconds"));
+  if (flag(status, "keeps_old_data")) {
+    fields += field("held",
+                    "deleted and replaced data, " +
+                        (history.count() == 0 ? "until every member has seen it go"
+                                              : "for " + format_duration(history) + " of history"));
+  }
+  if (const std::uint64_t dead = number(status, "dead_bytes"); dead > 0) {
+    fields += field("held", format_size(dead) + " that nothing needs, until it is compacted");
+  }
+  return fields;
+}
+
+std::string node_block(const Json& status) {
+  const bool is_mounted = !status.at("mount_point").is_null();
+  std::string block =
+      heading("node", status) +
+      (is_mounted ? ", mounted on " + text(status, "mount_point") : ", not mounted") + '\n' +
+      address_field(status);
+  if (flag(status, "joining")) {
+    block += field("joining", fmt::format("copying the volume, {} so far",
+                                          count_of(number(status, "copied_rows"), "row", "rows")));
+  }
+  block += field("queue", queue_summary(status));
+  if (const std::uint64_t waiting = number(status, "waiting_patches"); waiting > 0) {
+    block += field("arriving", patches(waiting) + ", not yet shown");
+  }
+  if (const std::uint64_t missing = number(status, "missing_chunks"); missing > 0) {
+    block += field("fetching", chunks(missing));
+  }
+  block += field("conflicts", format_count(number(status, "conflicts"))) + space_fields(status);
+  if (const std::string error = raw_text(status, "commit_error"); !error.empty()) {
+    block += problem_field("changes are not being saved: " + error);
+  }
+  return block;
+}
+
+std::string advice(const Json& status, const std::string& directory) {
+  std::string lines;
+  const auto away = peers_where(status, [](const Json& peer) { return !flag(peer, "connected"); });
+  if (!away.empty() && !flag(status, "joining")) {
+    lines += fmt::format("Work goes on while {} {} away. The queue grows until {}.\n",
+                         list_of(away), away.size() == 1 ? "is" : "are",
+                         away.size() == 1 ? "it returns" : "they return");
+  }
+  if (flag(status, "full")) {
+    lines += "The disk is full, so new data is refused. Delete files, or free space on it.\n";
+    if (flag(status, "keeps_old_data") && number(status, "history_seconds") > 0) {
+      lines += fmt::format("To let go of deleted data: sitectl set {} history 0\n", directory);
+    }
+  }
+  if (number(status, "conflicts") > 0) {
+    lines += fmt::format("To list the conflicts: sitectl conflicts {}\n", directory);
+  }
+  return lines;
+}
+
+std::string author(const Json& version) {
+  const std::time_t seconds = version.at("time");
+  std::tm parts{};
+  std::array<char, 64> time{};
+  if (gmtime_r(&seconds, &parts) != nullptr) {
+    std::strftime(time.data(), time.size(), ", %F %T UTC", &parts);
+  }
+  return text(version, "site") + time.data();
+}
+
+std::string reason_for_lag(const Json& peer) {
+  if (!raw_text(peer, "problem").empty()) return "refused, see `sitectl status`";
+  if (!flag(peer, "connected")) return absence(peer);
+  if (flag(peer, "full")) return "its disk is full";
+  if (const auto behind = number(peer, "behind_patches")) return patches(behind) + " behind";
+  if (const auto missing = number(peer, "missing_chunks")) return "fetching " + chunks(missing);
+  return "saving";
+}
+
+}  // namespace
+
+std::string status_report(const Json& status, const std::string& directory) {
+  std::string report = node_block(status);
+  for (const Json& peer : status.at("peers")) report += '\n' + peer_block(peer);
+  const std::string lines = advice(status, directory);
+  return lines.empty() ? report : report + '\n' + lines;
+}
+
+std::string conflicts_report(const Json& conflicts) {
+  if (conflicts.empty()) return "No conflicts.\n";
+  std::string report;
+  for (const Json& conflict : conflicts) {
+    const Json& copy = conflict.at("copy");
+    const Json& winner = conflict.at("winner");
+    report += fmt::format("copy: {} ({})\n", raw_text(copy, "path_escaped"), author(copy));
+    report += field("winner",
+                    winner.is_null()
+                        ? "gone, and nothing has its name now"
+                        : fmt::format("{} ({})", raw_text(winner, "path_escaped"), author(winner)));
+    report += '\n';
+  }
+  return report + "To keep a copy, `mv` it over its winner or to a new name. Else `rm` it.\n";
+}
+
+std::string laggards(const Json& progress) {
+  std::string list;
+  for (const Json& name : progress.at("lagging")) {
+    std::string reason = "this node, saving";
+    for (const Json& peer : progress.at("status").at("peers")) {
+      if (peer.at("name") == name) reason = reason_for_lag(peer);
+    }
+    list += fmt::format("{}{} ({})", list.empty() ? "" : ", ", printable(name.get<std::string>()),
+                        reason);
+  }
+  return list;
+}
+
+}  // namespace patchfs

@@ -1,0 +1,18 @@
+// The daemon's results, in words. Names are escaped.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <string>
+
+namespace patchfs {
+
+// `directory` goes into the commands that it suggests.
+std::string status_report(const nlohmann::json& status, const std::string& directory);
+
+std::string conflicts_report(const nlohmann::json& conflicts);
+
+// Who a sync waits for, and why: "lima (away for 3 days), pune (18 patches behind)".
+std::string laggards(const nlohmann::json& progress);
+
+}  // namespace patchfs

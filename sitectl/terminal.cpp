@@ -1,0 +1,31 @@
+#include "sitectl/terminal.h"
+
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "core/units.h"
+
+namespace patchfs {
+
+void ProgressLine::show(std::string text) {
+  if (text == shown_ || isatty(STDERR_FILENO) == 0) return;
+  shown_ = std::move(text);
+  // Erases the line, and keeps the new text from wrapping onto another.
+  std::fprintf(stderr, "\r\033[K\033[?7l%s\033[?7h", shown_.c_str());
+}
+
+std::string count_of(std::uint64_t count, std::string_view one, std::string_view many) {
+  return fmt::format("{} {}", format_count(count), count == 1 ? one : many);
+}
+
+std::string list_of(const std::vector<std::string>& names) {
+  std::string text;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (i > 0) text += i + 1 == names.size() ? " and " : ", ";
+    text += printable(names[i]);
+  }
+  return text;
+}
+
+}  // namespace patchfs

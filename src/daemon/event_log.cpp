@@ -1,0 +1,71 @@
+#include "daemon/event_log.h"
+
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include "core/units.h"
+#include "node/node.h"
+
+namespace patchfs {
+namespace {
+
+// A cause and its remedy are one event.
+std::string one_line(std::string text) {
+  if (const std::size_t end = text.find('\n'); end != std::string::npos) text.replace(end, 1, ". ");
+  return printable(text);
+}
+
+}  // namespace
+
+EventLog::EventLog() {
+  spdlog::set_default_logger(spdlog::stderr_logger_st("patchfsd"));
+  spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %l: %v");
+}
+
+void EventLog::info(std::string_view line) { spdlog::info(line); }
+
+void EventLog::observe(const Node& node, Instant now) {
+  if (now < next_look_) return;
+  next_look_ = now + std::chrono::milliseconds(500);
+  Status status = node.status();
+
+  if (status.joining != last_.joining) {
+    spdlog::info(status.joining ? "copying the volume from the sponsor" : "the volume is copied");
+  }
+  if (status.commit_error != last_.commit_error) {
+    if (status.commit_error.empty()) {
+      spdlog::info("changes are being saved again");
+    } else {
+      spdlog::error("changes are not being saved: " + one_line(status.commit_error));
+    }
+  }
+  if (status.full && !last_.full) {
+    spdlog::warn("the disk is full, so new data is refused. Delete files, or free space on it.");
+  } else if (last_.full && !status.full) {
+    spdlog::info("the disk has room again");
+  }
+
+  for (PeerStatus& peer : status.peers) {
+    PeerStatus& known = peers_[peer.member.signing_key];
+    if (!peer.agrees) peer.agrees = known.agrees;  // It is only known now and then.
+    compare(known, peer);
+    known = peer;
+  }
+  last_ = std::move(status);
+}
+
+void EventLog::compare(const PeerStatus& before, const PeerStatus& after) {
+  const std::string peer = "peer " + printable(after.member.name);
+  if (after.connected != before.connected) {
+    spdlog::info(peer + (after.connected ? " is connected" : " is away"));
+  }
+  if (after.problem != before.problem && !after.problem.empty()) {
+    spdlog::error(peer + " is refused: " + one_line(after.problem));
+  }
+  if (after.full && !before.full) spdlog::warn(peer + " has a full disk");
+  if (after.agrees == false && before.agrees != false) {
+    spdlog::error(peer + " has a different record. Run `sitectl verify` on both nodes.");
+  }
+}
+
+}  // namespace patchfs

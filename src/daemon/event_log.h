@@ -1,0 +1,32 @@
+// The daemon's log, on stderr. It holds no secret, file name or content.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "core/clock.h"
+#include "node/status.h"
+
+namespace patchfs {
+
+class Node;
+
+class EventLog {
+ public:
+  EventLog();
+
+  static void info(std::string_view line);
+
+  // Logs how the node's status has changed. Cheap: it looks only a few times a second.
+  void observe(const Node& node, Instant now);
+
+ private:
+  static void compare(const PeerStatus& before, const PeerStatus& after);
+
+  Instant next_look_;
+  Status last_;
+  std::map<PublicKey, PeerStatus> peers_;
+};
+
+}  // namespace patchfs

@@ -1,0 +1,295 @@
+#include "daemon/requests.h"
+
+#include <nlohmann/json.hpp>
+
+#include <array>
+
+#include "core/units.h"
+#include "daemon/files.h"
+#include "daemon/layout.h"
+#include "daemon/setting_keys.h"
+#include "node/node.h"
+
+namespace patchfs {
+namespace {
+
+using Json = nlohmann::json;
+using Job = ControlServer::Job;
+using Context = Requests::Context;
+using Started = Result<std::unique_ptr<Job>>;
+
+constexpr Duration kProgressInterval = std::chrono::milliseconds(250);
+constexpr std::string_view kRole = "server";  // Every member keeps all file data.
+
+std::string reply(std::string_view kind, Json body) {
+  Json line;
+  line[kind] = std::move(body);
+  return line.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+// JSON holds only UTF-8, so a path also comes in an escaped form that loses nothing.
+void add_path(Json& object, ByteView path) {
+  object["path"] = path;
+  object["path_escaped"] = printable(path);
+}
+
+Json describe(const Member& member) {
+  return {{"name", member.name},
+          {"site", member.site},
+          {"role", kRole},
+          {"id", hex(make_key(node_id_of(member.signing_key)))},
+          {"address", member.address}};
+}
+
+Json describe(const PeerStatus& peer) {
+  Json json = describe(peer.member);
+  json["connected"] = peer.connected;
+  json["heard_seconds_ago"] =
+      peer.heard_ago ? Json(std::chrono::duration<double>(*peer.heard_ago).count()) : Json();
+  json["behind_patches"] = peer.behind_patches;
+  json["missing_chunks"] = peer.missing_chunks;
+  json["full"] = peer.full;
+  json["holds_queue"] = peer.holds_queue;
+  json["agrees"] = or_null(peer.agrees);
+  json["problem"] = peer.problem;
+  return json;
+}
+
+Json describe_status(const Context& context) {
+  const Status status = context.node.status();
+  Json json = describe(status.self);
+  json["mount_point"] = context.mount_point ? Json(context.mount_point->native()) : Json();
+  json["joining"] = status.joining;
+  json["copied_rows"] = status.copied_rows;
+  json["queue_patches"] = status.queue_patches;
+  json["queue_bytes"] = status.queue_bytes;
+  json["waiting_patches"] = status.waiting_patches;
+  json["kept_patches"] = status.kept_patches;
+  json["retired_patches"] = status.retired_patches;
+  json["keeps_old_data"] = status.has_graves;
+  json["history_seconds"] = status.history_seconds;
+  json["conflicts"] = status.conflicts;
+  json["stored_bytes"] = status.chunks.stored_bytes;
+  json["dead_bytes"] = status.chunks.dead_bytes;
+  json["missing_chunks"] = status.chunks.missing_chunks;
+  json["free_bytes"] = context.node.space().free_bytes;
+  json["full"] = status.full;
+  json["commit_error"] = status.commit_error;
+  Json& peers = json["peers"] = Json::array();
+  for (const PeerStatus& peer : status.peers) peers.push_back(describe(peer));
+  return json;
+}
+
+Json describe_version(ByteView path, const std::string& site, Time time) {
+  Json json = {{"site", site}, {"time", time.seconds}};
+  add_path(json, path);
+  return json;
+}
+
+class Answer final : public Job {
+ public:
+  explicit Answer(std::string line) : line_(std::move(line)) {}
+
+  std::optional<Instant> advance(std::string& lines) override {
+    lines += line_;
+    return std::nullopt;
+  }
+
+ private:
+  std::string line_;
+};
+
+Started answer(Json result) { return std::make_unique<Answer>(reply("result", std::move(result))); }
+
+// A job that reports its progress until it has an outcome.
+class Task : public Job {
+ public:
+  explicit Task(const Context& context)
+      : context_(context), next_report_(context.clock.now() + kProgressInterval) {}
+
+  std::optional<Instant> advance(std::string& lines) final {
+    if (const std::optional<Result<Json>> outcome = work()) {
+      lines += *outcome ? reply("result", **outcome) : reply("error", outcome->error().what);
+      return std::nullopt;
+    }
+    if (const Instant now = context_.clock.now(); now >= next_report_) {
+      lines += reply("progress", progress());
+      next_report_ = now + kProgressInterval;
+    }
+    return std::min(next_report_, wake());
+  }
+
+ protected:
+  [[nodiscard]] const Context& context() const { return context_; }
+
+  // Why `commit` is not becoming durable, if commits are failing.
+  [[nodiscard]] std::optional<Result<Json>> obstacle_to(CommitId commit) const {
+    const std::optional<Error>& error = context_.node.commit_error();
+    if (context_.node.durable() >= commit || !error) return std::nullopt;
+    return fail(*error);
+  }
+
+ private:
+  virtual std::optional<Result<Json>> work() = 0;
+  [[nodiscard]] virtual Json progress() const { return {}; }
+  [[nodiscard]] virtual Instant wake() const { return Instant::max(); }
+
+  Context context_;
+  Instant next_report_;
+};
+
+class AnswerOnceDurable final : public Task {
+ public:
+  AnswerOnceDurable(const Context& context, Json result)
+      : Task(context), result_(std::move(result)), commit_(context.node.flush()) {}
+
+ private:
+  std::optional<Result<Json>> work() override {
+    if (context().node.durable() >= commit_) return Result<Json>(result_);
+    return obstacle_to(commit_);
+  }
+
+  Json result_;
+  CommitId commit_;
+};
+
+// Its progress and its result name the members that lag. Only a timeout leaves any in the result.
+class SyncTask final : public Task {
+ public:
+  SyncTask(const Context& context, Instant deadline)
+      : Task(context), point_(context.node.sync_point()), deadline_(deadline) {}
+
+ private:
+  std::optional<Result<Json>> work() override {
+    if (auto error = obstacle_to(point_.commit)) return error;
+    const bool waits = !context().node.lagging(point_).empty();
+    if (waits && context().clock.now() < deadline_) return std::nullopt;
+    return Result<Json>(progress());
+  }
+
+  [[nodiscard]] Json progress() const override {
+    return {{"lagging", context().node.lagging(point_)}, {"status", describe_status(context())}};
+  }
+
+  [[nodiscard]] Instant wake() const override { return deadline_; }
+
+  SyncPoint point_;
+  Instant deadline_;
+};
+
+Result<Duration> read_duration(const Json& milliseconds) {
+  constexpr std::chrono::milliseconds kLongest = std::chrono::years(100);
+  const std::chrono::milliseconds duration(
+      milliseconds.is_number_unsigned() ? milliseconds.get<std::int64_t>() : -1);
+  if (duration.count() >= 0 && duration <= kLongest) return duration;
+  return fail(std::errc::invalid_argument, "a duration must lie between 0 and 100 years");
+}
+
+Started status(const Context& context, const Json& /*request*/) {
+  return answer(describe_status(context));
+}
+
+Started invite(const Context& context, const Json& request) {
+  const Result<Duration> lifetime = read_duration(request.at("expires_ms"));
+  PATCHFS_TRY(lifetime);
+  if (context.settings.address().empty()) {
+    return fail(std::errc::address_not_available,
+                "this node only dials out, so a newcomer could not reach it\n"
+                "Invite from a node that listens, or set listen in {} and restart patchfsd.",
+                printable_path(context.directory / layout::kSettings));
+  }
+  const Result<Token> token = context.node.invite(*lifetime);
+  PATCHFS_TRY(token);
+  return std::make_unique<AnswerOnceDurable>(context, to_text(*token));
+}
+
+Started sync(const Context& context, const Json& request) {
+  if (!request.contains("timeout_ms")) return std::make_unique<SyncTask>(context, Instant::max());
+  const Result<Duration> timeout = read_duration(request.at("timeout_ms"));
+  PATCHFS_TRY(timeout);
+  return std::make_unique<SyncTask>(context, context.clock.now() + *timeout);
+}
+
+Started conflicts(const Context& context, const Json& /*request*/) {
+  Json list = Json::array();
+  for (const Conflict& each : context.node.volume().conflicts()) {
+    Json& conflict = list.emplace_back();
+    conflict["copy"] = describe_version(each.copy, each.copy_site, each.copy_time);
+    conflict["winner"] = each.winner_site.empty()
+                             ? Json()
+                             : describe_version(each.winner, each.winner_site, each.winner_time);
+  }
+  return answer(std::move(list));
+}
+
+Started get(const Context& context, const Json& /*request*/) {
+  Json values;
+  for (const auto& [key, value] : list_settings(context.node.status(), context.settings)) {
+    values[key] = value;
+  }
+  return answer(std::move(values));
+}
+
+Started set(const Context& context, const Json& request) {
+  const Result<Settings> change =
+      parse_setting(request.at("key").get<std::string>(), request.at("value").get<std::string>());
+  PATCHFS_TRY(change);
+  context.node.set(*change);
+  return std::make_unique<AnswerOnceDurable>(context, Json());
+}
+
+struct Command {
+  std::string_view name;
+  Started (*start)(const Context&, const Json&);
+  bool needs_volume = true;
+};
+
+constexpr std::array kCommands{
+    Command{"status", status, false}, Command{"invite", invite}, Command{"sync", sync},
+    Command{"conflicts", conflicts},  Command{"get", get},       Command{"set", set},
+};
+
+Started dispatch(const Context& context, const Json& request) {
+  constexpr std::string_view kRemedy =
+      "Use the sitectl that came with this patchfsd, or restart the daemon after an upgrade.";
+  if (request.at("version") != kControlVersion) {
+    return fail(std::errc::not_supported,
+                "the daemon speaks only version {} of the control protocol\n{}", kControlVersion,
+                kRemedy);
+  }
+  const auto name = request.at("command").get<std::string>();
+  const auto* command = std::ranges::find(kCommands, name, &Command::name);
+  if (command == kCommands.end()) {
+    return fail(std::errc::not_supported, "the daemon has no command \"{}\"\n{}", printable(name),
+                kRemedy);
+  }
+  if (command->needs_volume && !context.node.is_ready()) {
+    return fail(std::errc::resource_unavailable_try_again,
+                "this node is still copying the volume from its sponsor\n"
+                "Try again when `sitectl status {}` no longer says so.",
+                printable_path(context.directory));
+  }
+  return command->start(context, request);
+}
+
+}  // namespace
+
+std::unique_ptr<Job> Requests::start(std::string_view request) {
+  try {
+    Started job = dispatch(context_, Json::parse(request));
+    return job ? *std::move(job) : refuse(job.error().what);
+  } catch (const Json::exception& error) {
+    return refuse("the request is malformed: " + printable(error.what()));
+  }
+}
+
+std::unique_ptr<Job> Requests::refuse(std::string why) {
+  return std::make_unique<Answer>(reply("error", std::move(why)));
+}
+
+}  // namespace patchfs

@@ -1,0 +1,150 @@
+#include "daemon/runtime.h"
+
+#include <algorithm>
+
+namespace patchfs {
+
+Result<std::unique_ptr<Runtime>> Runtime::open(const StateDirectory& directory,
+                                               const Descriptor& stop_signals) {
+  Result<NodeSettings> settings = directory.read_settings();
+  PATCHFS_TRY(settings);
+  Result<std::unique_ptr<StoredNode>> stored = StoredNode::open(directory);
+  PATCHFS_TRY(stored);
+  Result<Poller> poller = Poller::open();
+  PATCHFS_TRY(poller);
+  std::unique_ptr<Runtime> runtime(new Runtime(directory, stop_signals.get(), *std::move(settings),
+                                               *std::move(stored), *std::move(poller)));
+  PATCHFS_TRY(runtime->start());
+  return runtime;
+}
+
+Runtime::Runtime(const StateDirectory& directory, int stop_signals, NodeSettings settings,
+                 std::unique_ptr<StoredNode> stored, Poller poller)
+    : directory_(directory),
+      stop_signals_(stop_signals),
+      settings_(std::move(settings)),
+      // The database is the only file of ours that is mapped, and so can raise this.
+      crash_guard_(directory.path(), {SIGBUS}),
+      poller_(std::move(poller)),
+      stored_(std::move(stored)),
+      requests_({.node = node(),
+                 .clock = clock(),
+                 .directory = directory.path(),
+                 .settings = settings_,
+                 .mount_point = mount_point_}) {}
+
+Result<void> Runtime::start() {
+  auto transport = Transport::open(stored_->identity().transport(), settings_.listen);
+  PATCHFS_TRY(transport);
+  transport_ = *std::move(transport);
+  auto committer = Committer::open();
+  PATCHFS_TRY(committer);
+  committer_ = *std::move(committer);
+  auto control = ControlServer::open(directory_.path(), requests_, clock());
+  PATCHFS_TRY(control);
+  control_ = *std::move(control);
+  for (const int fd : {stop_signals_, transport_->fd(), committer_->fd(), control_->fd()}) {
+    PATCHFS_TRY(poller_.add(fd));
+  }
+  return {};
+}
+
+Result<void> Runtime::run_until(absl::FunctionRef<bool()> done) {
+  for (step(); !done(); step()) {
+    const Instant now = clock().now();
+    const Instant wake = std::min({wake_, transport_wake_, now + std::chrono::seconds(1)});
+    for (const epoll_event& event : poller_.wait(wake, now)) PATCHFS_TRY(handle(event.data.fd));
+    // If it fell due during the wait, the next turn comes at once.
+    if (transport_wake_ <= now) receive_frames();
+  }
+  return {};
+}
+
+Result<void> Runtime::handle(int fd) {
+  if (mount_ && fd == mount_->fd()) {
+    if (!mount_->serve()) drop_mount();
+  } else if (mount_ && fd == mount_->event_fd()) {
+    const Result<void> outcome = mount_->on_event();
+    if (!outcome) drop_mount();
+    return outcome;
+  } else if (fd == transport_->fd()) {
+    receive_frames();
+  } else if (fd == committer_->fd()) {
+    const Result<void> outcome = committer_->take_outcome();
+    if (!outcome) commit_failure_ = outcome.error();
+    node().committed(outcome);
+  } else if (fd == control_->fd()) {
+    control_->on_readable();
+  } else if (fd == stop_signals_) {
+    poller_.remove(fd);
+    should_stop_ = true;
+  }
+  return {};
+}
+
+void Runtime::receive_frames() {
+  for (const Frame& frame : transport_->poll()) node().receive(frame);
+  transport_wake_ = transport_->wake();
+}
+
+void Runtime::step() {
+  Effects effects = node().step();
+  wake_ = effects.wake;
+  if (effects.commit) committer_->start(*effects.commit);
+
+  if (mount_) {
+    mount_->after_step(effects);
+    wake_ = std::min(wake_, mount_->wake());
+    if (mount_->wants_requests() != takes_requests_) {
+      takes_requests_ = !takes_requests_;
+      poller_.change(mount_->fd(), takes_requests_ ? std::uint32_t{EPOLLIN} : 0);
+    }
+  } else if (effects.withdraw) {
+    node().withdrawn();
+    wake_ = Instant::min();
+  }
+
+  if (effects.contacts) transport_->set_contacts(*effects.contacts);
+  for (Frame& frame : effects.sends) transport_->send(std::move(frame));
+  if (effects.contacts || !effects.sends.empty()) transport_wake_ = transport_->wake();
+
+  wake_ = std::min(wake_, control_->advance());
+}
+
+Result<void> Runtime::mount(const std::filesystem::path& path) {
+  Result<std::unique_ptr<Mount>> mount = Mount::open(node(), clock(), path);
+  PATCHFS_TRY(mount);
+  PATCHFS_TRY(poller_.add((*mount)->fd()));
+  PATCHFS_TRY(poller_.add((*mount)->event_fd()));
+  mount_ = *std::move(mount);
+  mount_point_ = path;
+  takes_requests_ = true;
+  return {};
+}
+
+void Runtime::drop_mount() {
+  poller_.remove(mount_->fd());
+  poller_.remove(mount_->event_fd());
+  mount_.reset();
+  mount_point_.reset();
+  should_stop_ = true;
+}
+
+Result<void> Runtime::stop() {
+  Result<void> closed;
+  if (mount_) {
+    mount_->begin_close();
+    closed = run_until([this] { return !mount_ || mount_->is_closed(); });
+    if (mount_) drop_mount();
+  }
+
+  // Earlier failures do not count: the disk gets one more try.
+  commit_failure_.reset();
+  const CommitId flushed = node().flush();
+  PATCHFS_TRY(run_until([&] { return node().durable() >= flushed || commit_failure_; }));
+  if (node().durable() >= flushed || !commit_failure_) return closed;
+  return fail(commit_failure_->code, "the latest changes are lost, as they could not be saved: {}",
+              commit_failure_->what);
+}
+
+}  // namespace patchfs

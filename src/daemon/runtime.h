@@ -1,0 +1,78 @@
+// Runs a node in the real world.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+
+#include "daemon/committer.h"
+#include "daemon/control_server.h"
+#include "daemon/damage.h"
+#include "daemon/poller.h"
+#include "daemon/requests.h"
+#include "daemon/state_directory.h"
+#include "daemon/stored_node.h"
+#include "mount/mount.h"
+#include "net/transport.h"
+
+namespace patchfs {
+
+// The calling thread runs the node, its transport, its mount and its control socket. Another runs
+// its commits. Any call may throw StoreDamaged. Destroying it unmounts, and flushes nothing.
+class Runtime {
+ public:
+  // Both sockets listen on return. `stop_signals` is from catch_stop_signals.
+  // Requires: both outlive the runtime.
+  static Result<std::unique_ptr<Runtime>> open(const StateDirectory& directory,
+                                               const Descriptor& stop_signals);
+
+  [[nodiscard]] Node& node() { return stored_->node(); }
+  [[nodiscard]] const Clock& clock() const { return stored_->clock(); }
+  [[nodiscard]] const NodeSettings& settings() const { return settings_; }
+
+  // Asks `done` after each step, and at least once a second. It must not change the node.
+  Result<void> run_until(absl::FunctionRef<bool()> done);
+
+  // A stop signal has come, or the volume was unmounted from outside.
+  [[nodiscard]] bool should_stop() const { return should_stop_; }
+
+  // Requires: the node is ready, and Mount::prepare has passed.
+  Result<void> mount(const std::filesystem::path& path);
+
+  // Unmounts, then makes all that was written durable.
+  Result<void> stop();
+
+ private:
+  Runtime(const StateDirectory& directory, int stop_signals, NodeSettings settings,
+          std::unique_ptr<StoredNode> stored, Poller poller);
+
+  Result<void> start();
+  void step();
+  Result<void> handle(int fd);
+  void receive_frames();
+  void drop_mount();
+
+  const StateDirectory& directory_;
+  int stop_signals_;
+  NodeSettings settings_;
+  std::optional<std::filesystem::path> mount_point_;
+  CrashAsDamage crash_guard_;
+  Poller poller_;
+  std::unique_ptr<StoredNode> stored_;
+  Requests requests_;
+  // These use the node, so they are destroyed before it.
+  std::unique_ptr<Committer> committer_;
+  std::unique_ptr<Transport> transport_;
+  std::unique_ptr<ControlServer> control_;
+  std::unique_ptr<Mount> mount_;
+
+  Instant wake_;  // For all but the transport.
+  Instant transport_wake_;
+  bool takes_requests_ = false;
+  bool should_stop_ = false;
+  std::optional<Error> commit_failure_;  // The latest.
+};
+
+}  // namespace patchfs

@@ -1,0 +1,66 @@
+#include "daemon/serve.h"
+
+#include "core/units.h"
+#include "daemon/event_log.h"
+#include "daemon/files.h"
+#include "daemon/runtime.h"
+#include "daemon/stop_signals.h"
+
+namespace patchfs {
+namespace {
+
+namespace fs = std::filesystem;
+
+Result<void> run(Runtime& runtime, const StateDirectory& directory,
+                 const std::optional<fs::path>& mount_point) {
+  Node& node = runtime.node();
+  EventLog log;
+  const auto should_stop = [&] {
+    log.observe(node, runtime.clock().now());
+    return runtime.should_stop();
+  };
+
+  PATCHFS_TRY(runtime.run_until([&] { return node.is_ready() || should_stop(); }));
+  if (runtime.should_stop()) return {};
+  PATCHFS_TRY(directory.end_join());
+  const NodeSettings& settings = runtime.settings();
+  node.advertise(settings.address());
+  if (mount_point) PATCHFS_TRY(runtime.mount(*mount_point));
+
+  EventLog::info(
+      fmt::format("node {} is running: {}, {}", printable(node.status().self.name),
+                  settings.listen.empty() ? "dialling out only" : "listening on " + settings.listen,
+                  mount_point ? "mounted on " + printable_path(*mount_point) : "not mounted"));
+  PATCHFS_TRY(runtime.run_until(should_stop));
+  EventLog::info("stopping");
+  return {};
+}
+
+Result<void> open_and_run(const fs::path& path, std::optional<fs::path> mount_point) {
+  const Result<Descriptor> stop_signals = catch_stop_signals();
+  PATCHFS_TRY(stop_signals);
+  const Result<StateDirectory> directory = StateDirectory::open(path);
+  PATCHFS_TRY(directory);
+  if (mount_point) {
+    PATCHFS_TRY(Mount::prepare(*mount_point));
+    PATCHFS_TRY(directory->check_apart_from(*mount_point));
+    mount_point = fs::canonical(*mount_point);
+  }
+  const Result<std::unique_ptr<Runtime>> runtime = Runtime::open(*directory, *stop_signals);
+  PATCHFS_TRY(runtime);
+  const Result<void> ran = run(**runtime, *directory, mount_point);
+  PATCHFS_TRY((*runtime)->stop());
+  return ran;
+}
+
+}  // namespace
+
+Result<void> serve(const fs::path& directory, const std::optional<fs::path>& mount_point) {
+  try {
+    return open_and_run(directory, mount_point);
+  } catch (const StoreDamaged& damage) {
+    return fail(explain(damage, directory));
+  }
+}
+
+}  // namespace patchfs

@@ -1,0 +1,63 @@
+#include "daemon/stored_node.h"
+
+#include <csignal>
+
+#include "chunks/disk_segments.h"
+#include "daemon/damage.h"
+#include "daemon/key_file.h"
+#include "daemon/layout.h"
+#include "store/lmdb_database.h"
+
+namespace patchfs {
+
+StoredNode::StoredNode(const Secret& node_seed, const Secret& volume_key,
+                       std::unique_ptr<Database> database, std::unique_ptr<Segments> segments)
+    : identity_(node_seed),
+      key_(volume_key),
+      database_(std::move(database)),
+      segments_(std::move(segments)),
+      environment_{.identity = identity_,
+                   .key = key_,
+                   .clock = clock_,
+                   .database = *database_,
+                   .segments = *segments_,
+                   .seed = key_part<std::uint64_t>(view(random_secret()))},
+      node_(environment_) {}
+
+Result<std::unique_ptr<StoredNode>> StoredNode::load(const StateDirectory& directory,
+                                                     OpenDatabase* open_database) {
+  const Result<Secret> node_seed = read_key_file(directory / layout::kNodeKey);
+  PATCHFS_TRY(node_seed);
+  const Result<Secret> volume_key = read_key_file(directory / layout::kVolumeKey);
+  PATCHFS_TRY(volume_key);
+  auto database = open_database(directory / layout::kDatabase);
+  PATCHFS_TRY(database);
+  auto segments = DiskSegments::open(directory / layout::kSegments);
+  PATCHFS_TRY(segments);
+  return std::unique_ptr<StoredNode>(
+      new StoredNode(*node_seed, *volume_key, *std::move(database), *std::move(segments)));
+}
+
+Result<void> StoredNode::create(const StateDirectory& directory,
+                                absl::FunctionRef<void(Node&)> start) {
+  const auto stored = load(directory, create_lmdb);
+  PATCHFS_TRY(stored);
+  Node& node = (*stored)->node();
+  start(node);
+  for (const CommitId flushed = node.flush(); node.durable() < flushed;) {
+    const Effects effects = node.step();
+    if (!effects.commit) continue;
+    const Result<void> outcome = effects.commit->run();
+    node.committed(outcome);
+    PATCHFS_TRY(outcome);
+  }
+  return {};
+}
+
+Result<std::unique_ptr<StoredNode>> StoredNode::open(const StateDirectory& directory) {
+  // Starting does little but read the database, so that is what a crash points to.
+  const CrashAsDamage guard(directory.path(), {SIGBUS, SIGSEGV, SIGFPE, SIGABRT});
+  return load(directory, open_lmdb);
+}
+
+}  // namespace patchfs
