@@ -12,6 +12,7 @@ std::size_t size_of(const std::optional<Bytes>& value) { return value ? value->s
 
 }  // namespace
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): try_emplace does move the key.
 void WriteSet::set(Table table, Bytes key, std::optional<Bytes> value) {
   PATCHFS_ASSERT(!key.empty() && key.size() <= kMaxKeyBytes);
   const auto [change, inserted] = tables[index_of(table)].try_emplace(std::move(key));

@@ -25,6 +25,7 @@ class Buffer : public Rows {
  public:
   explicit Buffer(const Rows& below) : below_(below) {}
   // A buffer over a buffer, which the compiler would otherwise take for a copy.
+  // NOLINTNEXTLINE(google-explicit-constructor)
   explicit Buffer(const Buffer& below) : Buffer(static_cast<const Rows&>(below)) {}
   Buffer(Buffer&&) = delete;
 
