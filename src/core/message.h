@@ -10,10 +10,10 @@
 
 // Lists a struct's members in the order, and by the names, of its message's fields. A
 // std::variant member stands for a oneof, whose fields follow each other.
-#define PATCHFS_FIELDS(Type, ...)                                \
+#define PATCHFS_FIELDS(Type, ...)                               \
   static constexpr std::string_view kFieldNames = #__VA_ARGS__; \
-  auto fields() { return std::tie(__VA_ARGS__); }                \
-  auto fields() const { return std::tie(__VA_ARGS__); }          \
+  auto fields() { return std::tie(__VA_ARGS__); }               \
+  auto fields() const { return std::tie(__VA_ARGS__); }         \
   bool operator==(const Type&) const = default
 
 namespace patchfs {

@@ -50,8 +50,8 @@ class StoreDamaged : public std::runtime_error {
   ((condition) ? void() : ::patchfs::assertion_failed(#condition, __FILE__, __LINE__))
 
 // Returns from the enclosing function with the error of `result`, if it has one.
-#define PATCHFS_TRY(result)                                    \
-  do {                                                         \
-    if (const auto& patchfs_tried = (result); !patchfs_tried)  \
-      return ::patchfs::fail(patchfs_tried.error());           \
+#define PATCHFS_TRY(result)                                   \
+  do {                                                        \
+    if (const auto& patchfs_tried = (result); !patchfs_tried) \
+      return ::patchfs::fail(patchfs_tried.error());          \
   } while (false)

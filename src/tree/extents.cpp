@@ -1,0 +1,132 @@
+#include "tree/extents.h"
+
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+#include <array>
+
+namespace patchfs {
+namespace {
+
+Bytes extent_key(Id map, std::uint64_t end) { return make_key(map, Kind::extent, end); }
+
+Extents overlapping(const View& tree, Id map, std::uint64_t from, std::uint64_t until) {
+  Extents extents;
+  scan_extents(tree, map, from, until, [&](const Extent& extent) {
+    extents.push_back(extent);
+    return true;
+  });
+  return extents;
+}
+
+bool was_wholly_replaced(const Version& version) {
+  return version.replaced->offset == 0 && version.replaced->length >= version.size;
+}
+
+}  // namespace
+
+Extent clipped(Extent extent, std::uint64_t from, std::uint64_t until) {
+  const std::uint64_t at = std::max(extent.at, from);
+  extent.length = static_cast<std::uint32_t>(std::min(extent.end(), until) - at);
+  extent.skip += static_cast<std::uint32_t>(at - extent.at);
+  extent.at = at;
+  return extent;
+}
+
+std::uint64_t total_length(std::span<const Extent> extents) {
+  std::uint64_t total = 0;
+  for (const Extent& extent : extents) total += extent.length;
+  return total;
+}
+
+void scan_extents(const View& tree, Id map, std::uint64_t from, std::uint64_t until,
+                  absl::FunctionRef<bool(const Extent&)> visit) {
+  if (from >= until) return;
+  tree.scan(extent_key(map, from + 1), extent_key(map, UINT64_MAX), [&](Row row) {
+    const auto extent = decode_stored<Extent>(row.value);
+    return extent.at < until && visit(extent) && extent.end() < until;
+  });
+}
+
+Extents read_extents(const View& tree, Id map, std::uint64_t from, std::uint64_t until) {
+  Extents extents = overlapping(tree, map, from, until);
+  for (Extent& extent : extents) extent = clipped(std::move(extent), from, until);
+  return extents;
+}
+
+std::uint64_t next_data(const View& tree, const Version& version, std::uint64_t offset) {
+  std::uint64_t found = version.size;
+  scan_extents(tree, version.map, offset, version.size, [&](const Extent& extent) {
+    found = std::max(extent.at, offset);
+    return false;
+  });
+  return found;
+}
+
+std::uint64_t next_hole(const View& tree, const Version& version, std::uint64_t offset) {
+  if (version.filled == version.size) return version.size;
+  scan_extents(tree, version.map, offset, version.size, [&](const Extent& extent) {
+    if (extent.at > offset) return false;
+    offset = extent.end();
+    return true;
+  });
+  return offset;
+}
+
+Extents remove_extents(Transaction& tree, Id map, std::uint64_t from, std::uint64_t until) {
+  Extents extents = overlapping(tree, map, from, until);
+  for (Extent& extent : extents) {
+    tree.erase(extent_key(map, extent.end()));
+    if (extent.at < from) add_extents(tree, map, std::array{clipped(extent, 0, from)});
+    if (extent.end() > until)
+      add_extents(tree, map, std::array{clipped(extent, until, UINT64_MAX)});
+    extent = clipped(std::move(extent), from, until);
+  }
+  return extents;
+}
+
+void add_extents(Transaction& tree, Id map, std::span<const Extent> extents) {
+  for (const Extent& extent : extents) tree.put(extent_key(map, extent.end()), encode(extent));
+}
+
+Extents content_of(const View& tree, const Version& version) {
+  // Go forward to a version whose bytes are all at hand.
+  std::vector<Version> line{version};
+  absl::flat_hash_set<Id> passed;
+  while (line.back().replaced && !was_wholly_replaced(line.back()) &&
+         passed.insert(line.back().replaced->by).second) {
+    line.push_back(load<Version>(tree, line.back().replaced->by));
+  }
+  const Version& newest = line.back();
+  Extents extents =
+      newest.replaced ? newest.replaced->extents : read_extents(tree, newest.map, 0, newest.size);
+  if (line.size() == 1) return extents;
+
+  // Then undo each write on the way back.
+  MemoryTree scratch;
+  const Id map;
+  add_extents(scratch, map, extents);
+  for (std::size_t newer = line.size() - 1; newer > 0; --newer) {
+    const Replaced& undo = *line[newer - 1].replaced;
+    remove_extents(scratch, map, std::min(line[newer].base_size, line[newer - 1].size), UINT64_MAX);
+    remove_extents(scratch, map, undo.offset, undo.offset + undo.length);
+    add_extents(scratch, map, undo.extents);
+  }
+  return read_extents(scratch, map, 0, version.size);
+}
+
+Extents content_as_seen(const View& tree, const Version& version, const Marks& seen) {
+  Extents extents;
+  std::uint64_t end = version.base_size;
+  for (Extent& extent : content_of(tree, version)) {
+    // Below the base size, a mark is left over from an earlier version.
+    if (extent.at >= version.base_size) {
+      if (!includes(seen, extent.append.value_or(Mark{}))) continue;
+      extent.at = std::exchange(end, end + extent.length);
+    }
+    extents.push_back(std::move(extent));
+  }
+  return extents;
+}
+
+}  // namespace patchfs
