@@ -1,0 +1,59 @@
+#include "queue/intake.h"
+
+namespace patchfs {
+
+std::uint64_t Intake::reached(NodeId node) const {
+  const Log* log = logs_.find(node);
+  const auto cursor = cursors_.find(node);
+  return std::max(log == nullptr ? 0 : log->shown,
+                  cursor == cursors_.end() ? 0 : cursor->second.admitted);
+}
+
+const Patch* Intake::admissible(NodeId node, ChunkTest at_hand) {
+  const std::uint64_t number = reached(node) + 1;
+  if (number > logs_.all().at(node).held) return nullptr;
+  std::optional<Patch>& next = cursors_[node].next;
+  if (!next) next = logs_.patch(node, number);
+  for (const Mark need : next->needs) {
+    if (reached(need.node) < need.number) return nullptr;
+  }
+  bool whole = true;
+  for (const Extent& extent : extents_of(*next)) {
+    // Asks after every chunk, so that all are fetched together.
+    if (extent.chunk && !at_hand(*extent.chunk)) whole = false;
+  }
+  return whole ? &*next : nullptr;
+}
+
+std::size_t Intake::admit(std::size_t limit, ChunkTest at_hand, Repair& repair) {
+  std::size_t count = 0;
+  for (; count < limit; ++count) {
+    const Patch* first = nullptr;
+    for (const auto& [node, log] : logs_.all()) {
+      const Patch* patch = log.shown < log.held ? admissible(node, at_hand) : nullptr;
+      if (patch != nullptr && (first == nullptr || patch->stamp < first->stamp)) first = patch;
+    }
+    if (first == nullptr) break;
+    const Stamp stamp = first->stamp;
+    const std::uint64_t number = first->id.number;
+    repair.add(stamp, number);
+    bytes_ += weight_of(*first, logs_.encoded(stamp.node, number));
+    if (std::holds_alternative<Member>(first->change)) enrolments_.push_back(*first);
+    cursors_[stamp.node] = {number, stamp};
+  }
+  patches_ += count;
+  return count;
+}
+
+void Intake::finish(Logs& logs, Marks& marks) const {
+  for (const auto& [node, cursor] : cursors_) {
+    if (cursor.admitted == 0) continue;
+    Log& log = logs.edit(node);
+    log.shown = cursor.admitted;
+    log.floor = cursor.stamp;
+    advance(marks, {node, cursor.admitted});
+  }
+  for (const Patch& patch : enrolments_) logs.enrol(std::get<Member>(patch.change), patch.stamp);
+}
+
+}  // namespace patchfs

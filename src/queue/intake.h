@@ -1,0 +1,47 @@
+// Choosing which of the patches that have arrived to show next.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "queue/logs.h"
+#include "queue/repair.h"
+
+namespace patchfs {
+
+// Whether a patch that refers to this chunk may be shown.
+using ChunkTest = absl::FunctionRef<bool(const ChunkId&)>;
+
+// A set of patches to be shown together. A patch is admitted only with all that its author had
+// seen, and with its bytes. The earliest go first, since they make the most work for later ones.
+class Intake {
+ public:
+  explicit Intake(const Logs& logs) : logs_(logs) {}
+
+  // Admits up to `limit` more to `repair`, and returns how many.
+  std::size_t admit(std::size_t limit, ChunkTest at_hand, Repair& repair);
+
+  // Records in the logs that they are shown, and raises `marks` likewise.
+  void finish(Logs& logs, Marks& marks) const;
+
+  [[nodiscard]] std::size_t patches() const { return patches_; }
+  [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
+
+ private:
+  struct Cursor {
+    std::uint64_t admitted = 0;  // Zero until one is.
+    Stamp stamp;
+    std::optional<Patch> next;
+  };
+
+  [[nodiscard]] std::uint64_t reached(NodeId node) const;
+  const Patch* admissible(NodeId node, ChunkTest at_hand);
+
+  const Logs& logs_;
+  std::map<NodeId, Cursor> cursors_;
+  std::vector<Patch> enrolments_;
+  std::size_t patches_ = 0;
+  std::uint64_t bytes_ = 0;
+};
+
+}  // namespace patchfs

@@ -1,0 +1,210 @@
+#include "queue/logs.h"
+
+#include "tree/extents.h"
+
+namespace patchfs {
+namespace {
+
+Bytes signed_text(NodeId node, std::uint64_t last, const Digest& chain) {
+  return make_key(ByteView("patchfs batch"), node, last, chain);
+}
+
+}  // namespace
+
+std::uint64_t weight_of(const Patch& patch, ByteView encoded) {
+  return encoded.size() + total_length(extents_of(patch));
+}
+
+Logs::Logs(Buffer& rows, ChunkStore& chunks, const Identity& identity, const QueueTuning& tuning)
+    : rows_(rows), chunks_(chunks), identity_(identity), tuning_(tuning) {
+  rows_.scan(Table::logs, {}, {}, [&](Row row) {
+    logs_.emplace(key_part<NodeId>(row.key), decode_stored<Log>(row.value));
+    return true;
+  });
+}
+
+const Log* Logs::find(NodeId node) const {
+  const auto log = logs_.find(node);
+  return log == logs_.end() ? nullptr : &log->second;
+}
+
+Log& Logs::edit(NodeId node) {
+  edited_.insert(node);
+  return logs_.at(node);
+}
+
+void Logs::set(Log log) {
+  const NodeId node = node_id_of(log.member.signing_key);
+  rows_.put(Table::logs, make_key(node), encode(log));
+  logs_[node] = std::move(log);
+  ++roster_changes_;
+}
+
+void Logs::enrol(const Member& member, const Stamp& stamp) {
+  const NodeId node = node_id_of(member.signing_key);
+  if (find(node) == nullptr) {
+    set({.member = member, .floor = stamp});
+  } else if (node == stamp.node) {
+    edit(node).member.address = member.address;
+    ++roster_changes_;
+  }
+}
+
+void Logs::hold(NodeId node, const Patch& patch, Bytes encoded) {
+  Log& log = edit(node);
+  log.held = patch.id.number;
+  log.held_stamp = patch.stamp;
+  rows_.put(Table::patches, make_key(node, log.held), std::move(encoded));
+  for (const Extent& extent : extents_of(patch)) {
+    if (extent.chunk) chunks_.retain(*extent.chunk);
+  }
+}
+
+std::uint64_t Logs::append(const Patch& patch) {
+  Log& log = edit(self());
+  Bytes bytes = encode(patch);
+  PATCHFS_ASSERT(patch.id.number == log.held + 1 && bytes.size() <= kMaxPatchBytes);
+  const std::uint64_t weight = weight_of(patch, bytes);
+  if (!open_) open_ = {.seal = {.first = patch.id.number, .previous = log.chain}};
+  open_->bytes += bytes.size();
+  open_->data_bytes += weight - bytes.size();
+  log.chain = chain(log.chain, bytes);
+  hold(self(), patch, std::move(bytes));
+  if (open_->bytes >= tuning_.batch_bytes || open_->data_bytes >= tuning_.batch_data_bytes) seal();
+  return weight;
+}
+
+void Logs::seal() {
+  if (!open_) return;
+  const Log& log = own();
+  open_->seal.signature = identity_.sign(signed_text(self(), log.held, log.chain));
+  open_->seal.last_stamp = log.held_stamp;
+  rows_.put(Table::seals, make_key(self(), log.held), encode(open_->seal));
+  open_.reset();
+}
+
+Result<void> Logs::accept(const Batch& batch, const Stamp& settled) {
+  const Log* log = find(batch.node);
+  if (log == nullptr || batch.node == self() || batch.patches.empty() ||
+      batch.first > log->held + 1) {
+    return fail(std::errc::invalid_argument, "it sent a batch out of turn");
+  }
+  if (batch.last() <= log->held) return {};
+
+  Digest end = batch.previous;
+  for (const Bytes& bytes : batch.patches) end = chain(end, bytes);
+  if (!is_signed_by(log->member.signing_key, signed_text(batch.node, batch.last(), end),
+                    batch.signature)) {
+    return fail(std::errc::bad_message, "it sent a batch with a wrong signature");
+  }
+  if (batch.first != log->held + 1 || batch.previous != log->chain) {
+    return fail(std::errc::bad_message, "the log of {} has two branches", log->member.name);
+  }
+
+  std::vector<Patch> patches;
+  Stamp last_stamp = log->held_stamp;
+  for (const Bytes& bytes : batch.patches) {
+    const std::uint64_t number = batch.first + patches.size();
+    std::optional<Patch> patch =
+        bytes.size() <= kMaxPatchBytes ? decode<Patch>(bytes) : std::nullopt;
+    if (!patch || !is_well_formed(*patch) || patch->id.number != number ||
+        patch->stamp.node != batch.node || patch->stamp <= last_stamp) {
+      return fail(std::errc::bad_message, "patch {} of {} is malformed", number, log->member.name);
+    }
+    // A newcomer's first batch may begin with patches that are already in its record.
+    if (number > log->retired && patch->stamp <= settled) {
+      return fail(std::errc::bad_message, "{} broke a promise", log->member.name);
+    }
+    last_stamp = patch->stamp;
+    patches.push_back(*std::move(patch));
+  }
+
+  for (std::size_t i = 0; i < patches.size(); ++i) hold(batch.node, patches[i], batch.patches[i]);
+  edit(batch.node).chain = end;
+  rows_.put(Table::seals, make_key(batch.node, batch.last()),
+            encode(Seal{batch.first, batch.previous, batch.signature, last_stamp}));
+  return {};
+}
+
+ByteView Logs::encoded(NodeId node, std::uint64_t number) const {
+  const std::optional<ByteView> bytes = rows_.get(Table::patches, make_key(node, number));
+  if (!bytes) throw StoreDamaged("a patch is missing from its log");
+  return *bytes;
+}
+
+Patch Logs::patch(NodeId node, std::uint64_t number) const {
+  return decode_stored<Patch>(encoded(node, number));
+}
+
+std::optional<std::pair<std::uint64_t, Seal>> Logs::seal_of(NodeId node,
+                                                            std::uint64_t number) const {
+  const std::optional<Row> row =
+      rows_.first(Table::seals, make_key(node, number), make_key(node, UINT64_MAX));
+  if (!row) return std::nullopt;
+  return {{key_part<std::uint64_t>(row->key, sizeof node), decode_stored<Seal>(row->value)}};
+}
+
+std::optional<Batch> Logs::batch(NodeId node, std::uint64_t number, std::uint64_t limit) const {
+  const auto found = seal_of(node, number);
+  if (!found || found->first > limit) return std::nullopt;
+  const auto& [last, seal] = *found;
+  Batch batch{node, seal.first, seal.previous, seal.signature};
+  for (std::uint64_t n = seal.first; n <= last; ++n) batch.patches.emplace_back(encoded(node, n));
+  return batch;
+}
+
+// The last end of a batch that is no later than `number`, and the chain there.
+std::pair<std::uint64_t, Digest> Logs::boundary(NodeId node, std::uint64_t number) const {
+  const Log& log = logs_.at(node);
+  if (const auto next = seal_of(node, number + 1)) {
+    return {next->second.first - 1, next->second.previous};
+  }
+  if (node == self() && open_) return {open_->seal.first - 1, open_->seal.previous};
+  return {log.held, log.chain};
+}
+
+bool Logs::agrees(NodeId node, std::uint64_t number, const Digest& chain) const {
+  const Log& log = logs_.at(node);
+  return number < log.dropped ||
+         (number <= log.held && boundary(node, number) == std::pair(number, chain));
+}
+
+Log Logs::after_record(NodeId node) const {
+  const Log& log = logs_.at(node);
+  const auto [held, chain] = boundary(node, log.retired);
+  return {.member = log.member,
+          .held = held,
+          .chain = chain,
+          .shown = log.retired,
+          .retired = log.retired,
+          .dropped = held};
+}
+
+bool Logs::drop(const Stamp& horizon) {
+  std::size_t dropped = 0;
+  for (const auto& [node, log] : logs_) {
+    while (log.dropped < log.retired && dropped < tuning_.slice_patches) {
+      const auto next = seal_of(node, log.dropped + 1);
+      if (!next || next->second.last_stamp > horizon) break;
+      for (std::uint64_t number = log.dropped + 1; number <= next->first; ++number, ++dropped) {
+        const Patch old = patch(node, number);
+        for (const Extent& extent : extents_of(old)) {
+          if (extent.chunk) chunks_.release(*extent.chunk);
+        }
+        rows_.erase(Table::patches, make_key(node, number));
+      }
+      rows_.erase(Table::seals, make_key(node, next->first));
+      edit(node).dropped = next->first;
+    }
+  }
+  return dropped > 0;
+}
+
+void Logs::save() {
+  seal();
+  for (const NodeId node : std::exchange(edited_, {})) {
+    rows_.put(Table::logs, make_key(node), encode(logs_.at(node)));
+  }
+}
+
+}  // namespace patchfs

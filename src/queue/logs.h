@@ -1,0 +1,118 @@
+// Every member's log, as far as this node holds it.
+#pragma once
+
+#include <map>
+#include <set>
+#include <vector>
+
+#include "chunks/chunk_store.h"
+#include "crypto/hash.h"
+#include "crypto/identity.h"
+#include "queue/tuning.h"
+#include "store/buffer.h"
+#include "tree/patch.h"
+
+namespace patchfs {
+
+// schema/queue.proto explains the fields.
+struct Log {
+  Member member;
+  std::uint64_t held = 0;
+  Digest chain{};
+  Stamp held_stamp;
+  std::uint64_t shown = 0;
+  Stamp floor;
+  std::uint64_t retired = 0;
+  std::uint64_t dropped = 0;
+  PATCHFS_FIELDS(Log, member, held, chain, held_stamp, shown, floor, retired, dropped);
+};
+
+struct Seal {
+  std::uint64_t first = 0;
+  Digest previous{};
+  Signature signature{};
+  Stamp last_stamp;
+  PATCHFS_FIELDS(Seal, first, previous, signature, last_stamp);
+};
+
+// A run of one log under one signature. Patches are hashed, stored and relayed as their author
+// encoded them.
+struct Batch {
+  NodeId node{};
+  std::uint64_t first = 0;
+  Digest previous{};
+  Signature signature{};
+  std::vector<Bytes> patches;
+
+  [[nodiscard]] std::uint64_t last() const { return first + patches.size() - 1; }
+};
+
+// A patch retains its chunks until it is dropped.
+class Logs {
+ public:
+  Logs(Buffer& rows, ChunkStore& chunks, const Identity& identity, const QueueTuning& tuning);
+
+  [[nodiscard]] NodeId self() const { return identity_.id(); }
+  [[nodiscard]] const std::map<NodeId, Log>& all() const { return logs_; }
+  [[nodiscard]] const Log* find(NodeId node) const;
+  [[nodiscard]] const Log& own() const { return logs_.at(self()); }
+  // Changes with the members and their addresses.
+  [[nodiscard]] std::uint64_t roster_changes() const { return roster_changes_; }
+
+  Log& edit(NodeId node);  // Requires: a member.
+  void set(Log log);       // Of its member, known or new.
+  // Takes note of a Member patch that is now shown.
+  void enrol(const Member& member, const Stamp& stamp);
+
+  // Adds this node's next patch, and returns its weight.
+  std::uint64_t append(const Patch& patch);
+  // Takes all of a batch or none. One that is already held is ignored. `settled` is a stamp that
+  // its origin has promised to pass. Fails with invalid_argument if it does not come next.
+  Result<void> accept(const Batch& batch, const Stamp& settled);
+
+  // These require that the patch is held and not dropped.
+  [[nodiscard]] ByteView encoded(NodeId node, std::uint64_t number) const;
+  [[nodiscard]] Patch patch(NodeId node, std::uint64_t number) const;
+  // The batch that holds patch `number`, if it is sealed and ends no later than `limit`.
+  [[nodiscard]] std::optional<Batch> batch(NodeId node, std::uint64_t number,
+                                           std::uint64_t limit) const;
+
+  // False if a peer that holds this much of a log, with this chain, has another branch of it.
+  [[nodiscard]] bool agrees(NodeId node, std::uint64_t number, const Digest& chain) const;
+
+  // A log as it begins for a newcomer that has copied our record.
+  [[nodiscard]] Log after_record(NodeId node) const;
+
+  // Drops a slice of the batches that lie within the horizon. False if there are none.
+  bool drop(const Stamp& horizon);
+
+  // Seals this node's open batch, and writes all that has changed to the rows.
+  void save();
+
+ private:
+  [[nodiscard]] std::optional<std::pair<std::uint64_t, Seal>> seal_of(NodeId node,
+                                                                      std::uint64_t number) const;
+  [[nodiscard]] std::pair<std::uint64_t, Digest> boundary(NodeId node, std::uint64_t number) const;
+  void hold(NodeId node, const Patch& patch, Bytes encoded);
+  void seal();
+
+  Buffer& rows_;
+  ChunkStore& chunks_;
+  const Identity& identity_;
+  QueueTuning tuning_;
+  std::map<NodeId, Log> logs_;
+  std::set<NodeId> edited_;
+  std::uint64_t roster_changes_ = 0;
+
+  struct OpenBatch {
+    Seal seal;
+    std::size_t bytes = 0;
+    std::size_t data_bytes = 0;
+  };
+  std::optional<OpenBatch> open_;
+};
+
+// The bytes of a patch and of the file data that it writes.
+std::uint64_t weight_of(const Patch& patch, ByteView encoded);
+
+}  // namespace patchfs

@@ -1,0 +1,187 @@
+#include "queue/queue.h"
+
+#include <algorithm>
+
+#include "tree/state.h"
+
+namespace patchfs {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr ByteView kStateKey = "queue";
+
+// Stamps this far ahead of the wall clock come from a clock that is wrong, or was.
+constexpr Duration kMaxLead = 10min;
+// While two clocks disagree, the slower one would begin an epoch with every patch.
+constexpr Duration kMinEpoch = 1min;
+
+std::uint64_t nanoseconds_of(Time time) {
+  const std::int64_t seconds =
+      std::clamp<std::int64_t>(time.seconds, 0, INT64_MAX / std::nano::den);
+  return static_cast<std::uint64_t>(seconds) * std::nano::den + time.nanoseconds;
+}
+
+}  // namespace
+
+std::uint64_t digest_of(Row row) { return checksum(row.value, checksum(row.key)); }
+
+Queue::Queue(Buffer& rows, Logs& logs, ChunkStore& chunks, Author author, const QueueTuning& tuning)
+    : rows_(rows),
+      logs_(logs),
+      chunks_(chunks),
+      author_(std::move(author)),
+      tuning_(tuning),
+      state_(rows.load<QueueState>(Table::meta, kStateKey).value_or(QueueState{})),
+      saved_state_(state_),
+      tree_(rows, state_.record.settled),
+      admit_limit_(tuning.admit_patches) {
+  note_all_shown();
+}
+
+void Queue::note_all_shown() {
+  for (const auto& [node, log] : logs_.all()) {
+    if (node != logs_.self() && log.shown > 0) advance(newly_shown_, {node, log.shown});
+  }
+}
+
+Stamp Queue::next_stamp() {
+  const std::uint64_t wall_ns = nanoseconds_of(author_.clock.wall());
+  const Stamp& highest = state_.highest;
+  if (highest.time_ns > wall_ns + kMaxLead.count() &&
+      (!epoch_began_ || author_.clock.now() - *epoch_began_ > kMinEpoch)) {
+    epoch_began_ = author_.clock.now();
+    return {highest.epoch + 1, wall_ns, logs_.self()};
+  }
+  return {highest.epoch, std::max(wall_ns, highest.time_ns + 1), logs_.self()};
+}
+
+Id Queue::issue(Change change, Time time, std::vector<ChunkId> fresh_chunks) {
+  const Patch patch{.id = {author_.incarnation, logs_.own().held + 1},
+                    .stamp = next_stamp(),
+                    .time = time,
+                    .needs = std::exchange(newly_shown_, {}),
+                    .chunks = std::move(fresh_chunks),
+                    .change = std::move(change)};
+  PATCHFS_ASSERT(is_well_formed(patch));  // Or no peer would take this log any further.
+  const std::uint64_t weight = logs_.append(patch);
+  overlay_patch(rows_, state_.record.settled, patch, weight, std::nullopt, [](ByteView) {});
+  Log& log = logs_.edit(logs_.self());
+  log.shown = log.held;
+  log.floor = state_.highest = patch.stamp;
+  state_.bytes += weight;
+  if (const auto* member = std::get_if<Member>(&patch.change)) logs_.enrol(*member, patch.stamp);
+  if (upcoming_) upcoming_->repair.add(patch.stamp, 0);
+  if (author_.on_issue) author_.on_issue(patch);
+  return patch.id;
+}
+
+Result<void> Queue::receive(const Batch& batch) {
+  PATCHFS_TRY(logs_.accept(batch, state_.record.settled));
+  state_.highest = std::max(state_.highest, logs_.all().at(batch.node).held_stamp);
+  return {};
+}
+
+Queue::Progress Queue::prepare(ChunkTest at_hand) {
+  if (!upcoming_) {
+    const auto waits = [](const auto& log) { return log.second.shown < log.second.held; };
+    if (std::ranges::none_of(logs_.all(), waits)) return Progress::idle;
+    upcoming_ = std::make_unique<Upcoming>(rows_, logs_, state_.record.settled);
+  }
+  auto& [intake, repair, admitting] = *upcoming_;
+  if (admitting) {
+    // Admitting a patch costs far less than applying it.
+    const std::size_t slice = std::min(10 * tuning_.slice_patches, admit_limit_ - intake.patches());
+    admitting = intake.admit(slice, at_hand, repair) == slice && intake.patches() < admit_limit_;
+    if (admitting) return Progress::working;
+    if (intake.patches() == 0) {
+      upcoming_.reset();
+      return Progress::idle;
+    }
+  }
+  return repair.run(tuning_.slice_patches) ? Progress::ready : Progress::working;
+}
+
+void Queue::catch_up() { upcoming_->repair.run(SIZE_MAX); }
+
+const View& Queue::upcoming_tree() const { return upcoming_->repair.tree(); }
+
+void Queue::for_each_upcoming_key(absl::FunctionRef<void(ByteView)> visit) const {
+  for_each_overlaid_key(upcoming_->repair.draft().writes(), visit);
+}
+
+void Queue::show() {
+  PATCHFS_ASSERT(upcoming_->repair.run(0));
+  rows_.absorb(upcoming_->repair.draft().take());
+  upcoming_->intake.finish(logs_, newly_shown_);
+  state_.bytes += upcoming_->intake.bytes();
+  // The next set is as large as this repair was, so that a backlog costs time in proportion to its
+  // length even if each set makes all later patches due.
+  admit_limit_ = std::max(tuning_.admit_patches, upcoming_->repair.reread_keys() / 2);
+  upcoming_.reset();
+}
+
+std::optional<Stamp> Queue::oldest() const {
+  const auto row = rows_.first(Table::queue, just_after(make_key(state_.record.settled)), {});
+  if (!row) return std::nullopt;
+  return key_part<Stamp>(row->key);
+}
+
+bool Queue::retire(const Stamp& settled) {
+  RecordSummary& record = state_.record;
+  if (settled <= record.settled) return false;
+  const Bytes end = just_after(make_key(settled));
+  for (std::size_t count = 0; count < tuning_.slice_patches; ++count) {
+    const auto row = rows_.first(Table::queue, just_after(make_key(record.settled)), end);
+    record.settled = row ? key_part<Stamp>(row->key) : settled;
+    if (!row) break;
+    const auto footprint = decode_stored<Footprint>(row->value);
+    lift_patch(rows_, record.settled, footprint, [&](ByteView key, std::optional<Bytes> value) {
+      put_in_record(key, std::move(value));
+    });
+    logs_.edit(record.settled.node).retired = footprint.number;
+    state_.bytes -= footprint.bytes;
+    ++record.patches;
+  }
+  return true;
+}
+
+// The record retains the chunks that its rows refer to. Those of the overlay need no count: each
+// comes from a patch that is not yet dropped, or from a row of the record that outlasts it.
+void Queue::put_in_record(ByteView key, std::optional<Bytes> value) {
+  const std::optional<Bytes> old(rows_.get(Table::record, key));
+  if (value) {
+    state_.record.digest += digest_of({key, *value});
+    for_each_chunk({key, *value}, [&](const ChunkId& chunk) { chunks_.retain(chunk); });
+    rows_.put(Table::record, Bytes(key), *std::move(value));
+  } else if (old) {
+    rows_.erase(Table::record, Bytes(key));
+  }
+  if (old) {
+    state_.record.digest -= digest_of({key, *old});
+    for_each_chunk({key, *old}, [&](const ChunkId& chunk) { chunks_.release(chunk); });
+  }
+}
+
+void Queue::adopt_row(Row row) { put_in_record(row.key, Bytes(row.value)); }
+
+Result<void> Queue::adopt(const RecordSummary& record, const Stamp& highest,
+                          const std::vector<Log>& logs) {
+  if (record.digest != state_.record.digest) {
+    return fail(std::errc::bad_message, "its record does not match its digest");
+  }
+  state_.record = record;
+  state_.highest = highest;
+  for (const Log& log : logs) logs_.set(log);
+  note_all_shown();
+  return {};
+}
+
+void Queue::save() {
+  logs_.save();
+  if (state_ == saved_state_) return;
+  saved_state_ = state_;
+  rows_.put(Table::meta, Bytes(kStateKey), encode(state_));
+}
+
+}  // namespace patchfs

@@ -1,0 +1,102 @@
+// The patch queue: every unretired patch in order of stamp, overlaid on the record.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "queue/intake.h"
+#include "queue/logs.h"
+#include "queue/overlay.h"
+
+namespace patchfs {
+
+// schema/queue.proto explains the fields.
+struct RecordSummary {
+  Stamp settled;
+  std::uint64_t patches = 0;
+  std::uint64_t digest = 0;
+  PATCHFS_FIELDS(RecordSummary, settled, patches, digest);
+};
+
+struct QueueState {
+  Stamp highest;
+  std::uint64_t bytes = 0;
+  RecordSummary record;
+  PATCHFS_FIELDS(QueueState, highest, bytes, record);
+};
+
+// A row's share of the record's digest.
+std::uint64_t digest_of(Row row);
+
+// `tree()` always equals the fold of `apply` over the shown patches, sorted. Not thread-safe.
+class Queue {
+ public:
+  struct Author {
+    const Clock& clock;
+    std::uint64_t incarnation = 0;
+    std::function<void(const Patch&)> on_issue;
+  };
+
+  Queue(Buffer& rows, Logs& logs, ChunkStore& chunks, Author author, const QueueTuning& tuning);
+
+  [[nodiscard]] const View& tree() const { return tree_; }
+  [[nodiscard]] const QueueState& state() const { return state_; }
+
+  // Adds a patch of this node at the end of the queue, and shows it. Returns its id.
+  Id issue(Change change, Time time, std::vector<ChunkId> fresh_chunks = {});
+
+  // Holds a batch of another log, to be shown later. Fails as Logs::accept does.
+  Result<void> receive(const Batch& batch);
+
+  // Held patches are prepared in slices, and then shown all at once.
+  enum class Progress : std::uint8_t { idle, working, ready };
+  Progress prepare(ChunkTest at_hand);
+  // These require that `prepare` has said ready since the last `show`. `catch_up` takes in what was
+  // issued since then, and is required before the others.
+  void catch_up();
+  [[nodiscard]] const View& upcoming_tree() const;
+  void for_each_upcoming_key(absl::FunctionRef<void(ByteView)> visit) const;
+  void show();
+
+  // Retires a slice of the patches through `settled`. False if nothing changed.
+  bool retire(const Stamp& settled);
+  [[nodiscard]] std::optional<Stamp> oldest() const;
+
+  // A newcomer takes its sponsor's record row by row, and then where the logs go on from there.
+  // Fails if the rows do not add up to the summary.
+  void adopt_row(Row row);
+  Result<void> adopt(const RecordSummary& record, const Stamp& highest,
+                     const std::vector<Log>& logs);
+
+  // Writes all that has changed to the rows. Call it before each commit.
+  void save();
+
+ private:
+  struct Upcoming {
+    Upcoming(const Rows& rows, const Logs& logs, const Stamp& settled)
+        : intake(logs), repair(rows, logs, settled) {}
+
+    Intake intake;
+    Repair repair;
+    bool admitting = true;
+  };
+
+  Stamp next_stamp();
+  void put_in_record(ByteView key, std::optional<Bytes> value);
+  void note_all_shown();
+
+  Buffer& rows_;
+  Logs& logs_;
+  ChunkStore& chunks_;
+  Author author_;
+  QueueTuning tuning_;
+  QueueState state_;
+  QueueState saved_state_;
+  OverlaidTree tree_;
+  Marks newly_shown_;  // Since the last patch of this node.
+  std::optional<Instant> epoch_began_;
+  std::unique_ptr<Upcoming> upcoming_;
+  std::size_t admit_limit_;
+};
+
+}  // namespace patchfs
