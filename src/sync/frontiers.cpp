@@ -1,0 +1,108 @@
+#include "sync/frontiers.h"
+
+#include <algorithm>
+
+namespace patchfs {
+namespace {
+
+constexpr ByteView kRowPrefix = "promise ";
+constexpr std::size_t kMaxWaiting = 64;
+
+Bytes signed_text(ByteView promise) { return make_key(ByteView("patchfs promise"), promise); }
+
+}  // namespace
+
+Frontiers::Frontiers(Buffer& rows, const Logs& logs, const Queue& queue, const Identity& identity)
+    : rows_(rows), logs_(logs), queue_(queue), identity_(identity) {
+  rows_.scan(Table::meta, kRowPrefix, end_of_prefix(kRowPrefix), [&](Row row) {
+    const auto wire = decode_stored<SignedPromise>(row.value);
+    const auto promise = decode_stored<Promise>(wire.promise);
+    promises_[wire.node] = {.latest = {promise, wire}, .waiting = {promise}};
+    return true;
+  });
+}
+
+const Frontiers::Latest& Frontiers::latest(NodeId node) const {
+  static const Latest kNone;
+  const auto found = promises_.find(node);
+  return found == promises_.end() ? kNone : found->second.latest;
+}
+
+void Frontiers::keep(const SignedPromise& wire, const Promise& promise) {
+  Promises& promises = promises_[wire.node];
+  promises.latest = {promise, wire};
+  if (promises.waiting.size() == kMaxWaiting) promises.waiting.pop_back();
+  promises.waiting.push_back(promise);
+  rows_.put(Table::meta, make_key(kRowPrefix, wire.node), encode(wire));
+}
+
+Result<void> Frontiers::accept(const SignedPromise& promise) {
+  const Log* log = logs_.find(promise.node);
+  if (log == nullptr || promise.node == logs_.self()) return {};
+  const std::optional<Promise> content = decode<Promise>(promise.promise);
+  if (content && content->serial <= latest(promise.node).promise.serial) return {};
+  if (!content ||
+      !is_signed_by(log->member.signing_key, signed_text(promise.promise), promise.signature)) {
+    return fail(std::errc::bad_message, "it sent a promise with a wrong signature");
+  }
+  if (content->position < latest(promise.node).promise.position) {
+    return fail(std::errc::bad_message, "the log of {} has gone backwards", log->member.name);
+  }
+  keep(promise, *content);
+  return {};
+}
+
+Promise Frontiers::current(bool whole) const {
+  return {latest(logs_.self()).promise.serial, logs_.own().held, queue_.state().highest,
+          queue_.state().record.settled, whole};
+}
+
+bool Frontiers::has_news(bool whole) const {
+  return current(whole) != latest(logs_.self()).promise;
+}
+
+void Frontiers::promise(bool whole) {
+  Promise next = current(whole);
+  ++next.serial;
+  const Bytes bytes = encode(next);
+  keep({logs_.self(), bytes, identity_.sign(signed_text(bytes))}, next);
+}
+
+Stamp Frontiers::bound(NodeId node) const {
+  if (node == logs_.self()) return queue_.state().highest;
+  const Log& log = logs_.all().at(node);
+  const auto promises = promises_.find(node);
+  if (promises == promises_.end()) return log.floor;
+  Stamp bound = std::max(log.floor, promises->second.retired.highest);
+  for (const Promise& promise : promises->second.waiting) {
+    if (promise.position <= log.shown) bound = std::max(bound, promise.highest);
+  }
+  return bound;
+}
+
+Stamp Frontiers::settled() const {
+  Stamp settled = kEndOfTime;
+  for (const auto& [node, log] : logs_.all()) settled = std::min(settled, bound(node));
+  return settled;
+}
+
+void Frontiers::advance() {
+  const Stamp& settled = queue_.state().record.settled;
+  Stamp horizon = settled;
+  for (const auto& [node, log] : logs_.all()) {
+    Promises& promises = promises_[node];
+    auto& waiting = promises.waiting;
+    while (!waiting.empty() && waiting.front().position <= log.retired) {
+      promises.retired = waiting.front();
+      waiting.erase(waiting.begin());
+    }
+    horizon = std::min(horizon, promises.retired.settled);
+  }
+  horizon_ = std::max(horizon_, horizon);
+  while (horizon_ >= next_collectable_at_ && collectable_ < horizon_) {
+    collectable_ = std::exchange(next_collectable_, horizon_);
+    next_collectable_at_ = settled;
+  }
+}
+
+}  // namespace patchfs
