@@ -1,0 +1,49 @@
+// Issues the Collect patches that empty old graves.
+#pragma once
+
+#include <deque>
+
+#include "node/tuning.h"
+#include "queue/queue.h"
+
+namespace patchfs {
+
+// Collection is a patch, and not each node's own affair, so that the tree stays a pure function of
+// the patches and every node's record holds the same rows. The node that dug the oldest grave does
+// it for all, which mostly keeps two from doing the same work.
+class Collector {
+ public:
+  Collector(Buffer& rows, Queue& queue, NodeId self, const Clock& clock, const Tuning& tuning);
+
+  // Issues at most one patch, for graves through `collectable` that history has let go. Returns
+  // when to call again at the latest.
+  Instant tick(const Stamp& collectable);
+
+  [[nodiscard]] bool has_graves() const;
+
+ private:
+  // History counts the time that has passed on this node, which no wrong clock can shorten.
+  struct Age {
+    Stamp stamp;
+    Instant collectable_since;
+  };
+
+  [[nodiscard]] std::optional<Stamp> first_grave(const Stamp& through) const;
+  void age(const Stamp& collectable);
+  void save_ages();
+  bool collect_some();
+
+  Buffer& rows_;
+  Queue& queue_;
+  NodeId self_;
+  const Clock& clock_;
+  const Tuning& tuning_;
+  std::deque<Age> ages_;
+  Instant ages_saved_;
+  Stamp released_;  // By history.
+  Stamp emptied_;   // There is no grave through here.
+  bool collecting_ = false;
+  Instant due_;
+};
+
+}  // namespace patchfs

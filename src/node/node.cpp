@@ -1,0 +1,168 @@
+#include "node/node.h"
+
+#include <algorithm>
+
+#include "node/state.h"
+
+namespace patchfs {
+namespace {
+
+// New data stops short of a full disk, which leaves room to delete, promise and compact.
+std::uint64_t reserve_of(std::uint64_t total_bytes) {
+  return std::min<std::uint64_t>(total_bytes / 4, 1024 * kMiB);
+}
+
+std::uint64_t draw(std::uint64_t seed, ByteView purpose) { return checksum(purpose, seed) | 1; }
+
+}  // namespace
+
+Node::State::State(const Environment& given)
+    : environment(given),
+      store(given.database),
+      chunks(store.rows(), given.segments, &given.key, given.tuning.chunks),
+      logs(store.rows(), chunks, given.identity, given.tuning.queue),
+      queue(store.rows(), logs, chunks,
+            {given.clock, draw(given.seed, "incarnation"), given.on_issue}, given.tuning.queue),
+      frontiers(store.rows(), logs, queue, given.identity),
+      fetcher(chunks, given.tuning.sync),
+      copy(store.rows(), queue),
+      replicator({store.rows(), logs, queue, chunks, frontiers, fetcher, copy, given.clock},
+                 draw(given.seed, "streams"), given.tuning.sync),
+      invitations(store.rows(), logs, given.clock),
+      volume({queue, logs, chunks, given.key, given.clock,
+              [this](const ChunkId& chunk) {
+                fetcher.hurry(chunk);
+                work_due = {};
+              }},
+             given.tuning.volume),
+      collector(store.rows(), queue, logs.self(), given.clock, environment.tuning),
+      pacer(environment.tuning),
+      disk(given.segments.space()) {
+  volume.set_full(is_full());
+}
+
+std::size_t Node::State::waiting_bytes() const {
+  return store.rows().writes().memory_bytes + chunks.usage().unfrozen_bytes;
+}
+
+Segments::Space Node::State::space() const {
+  const std::uint64_t reserve = reserve_of(disk.total_bytes);
+  const std::uint64_t claimed = reserve + waiting_bytes() + chunks.usage().frozen_bytes +
+                                (pacer.is_frozen() ? frozen.rows->memory_bytes : 0);
+  return {disk.total_bytes - reserve,
+          pacer.error() ? 0 : disk.free_bytes - std::min(disk.free_bytes, claimed)};
+}
+
+bool Node::State::is_congested() const {
+  return waiting_bytes() >= environment.tuning.buffer_bytes;
+}
+
+void Node::State::issue(Change change) {
+  volume.flush();
+  queue.issue(std::move(change), environment.clock.wall());
+  work_due = {};
+}
+
+Node::Node(const Environment& environment) : state_(std::make_unique<State>(environment)) {}
+
+Node::~Node() = default;
+
+void Node::found(const Member& self, std::uint32_t root_uid, std::uint32_t root_gid) {
+  PATCHFS_ASSERT(state_->logs.all().empty() && node_id_of(self.signing_key) == state_->logs.self());
+  state_->logs.set({.member = self});
+  state_->issue(Create{.mode = S_IFDIR | 0755, .uid = root_uid, .gid = root_gid});
+  // Retired at once, so that every copy of the record has a root.
+  state_->queue.retire(state_->frontiers.settled());
+}
+
+void Node::join(const Welcome& welcome) {
+  PATCHFS_ASSERT(state_->logs.all().empty());
+  state_->logs.set({.member = welcome.newcomer});
+  state_->logs.set({.member = welcome.sponsor});
+  state_->copy.begin();
+  state_->work_due = {};
+}
+
+bool Node::is_ready() const { return !state_->logs.all().empty() && !state_->copy.progress(); }
+
+Volume& Node::volume() { return state_->volume; }
+
+void Node::receive(const Frame& frame) {
+  State& state = *state_;
+  state.work_due = {};
+  if (!state.replicator.receive(frame.peer, frame.bytes) && is_ready()) {
+    state.receive_from_outsider(frame);
+  }
+}
+
+void Node::State::receive_from_outsider(const Frame& frame) {
+  const Result<Envelope> envelope = from_frame(frame.bytes);
+  if (!invitations.knows(frame.peer)) {
+    for (const Member& newcomer : invitations.newcomers()) {
+      if (!envelope || newcomer.transport_key != frame.peer) continue;
+      issue(newcomer);
+      replicator.receive(frame.peer, frame.bytes);
+    }
+    return;
+  }
+  const auto is_to_sender = [&](const auto& answer) { return answer.second.peer == frame.peer; };
+  if (std::ranges::any_of(answers, is_to_sender)) return;
+  const Knock* knock = envelope ? std::get_if<Knock>(&envelope->body) : nullptr;
+  const Envelope answer = knock != nullptr
+                              ? invitations.answer(frame.peer, knock->newcomer, environment.key)
+                              : Envelope{Refusal{"the sponsor does not understand the knock"}};
+  answers.emplace_back(pacer.hurry(waiting_bytes() > 0),
+                       Frame{frame.peer, Lane::urgent, to_frame(answer)});
+  listed_roster.reset();
+}
+
+CommitId Node::flush() {
+  state_->volume.flush();
+  return state_->pacer.hurry(state_->waiting_bytes() > 0);
+}
+
+CommitId Node::durable() const { return state_->pacer.durable(); }
+
+const std::optional<Error>& Node::commit_error() const { return state_->pacer.error(); }
+
+bool Node::is_congested() const { return state_->is_congested() && !commit_error(); }
+
+Segments::Space Node::space() const { return state_->space(); }
+
+SyncPoint Node::sync_point() {
+  const CommitId commit = flush();
+  return {commit, state_->logs.own().held, state_->logs.own().held_stamp};
+}
+
+Result<Token> Node::invite(Duration lifetime) {
+  const Member& self = state_->logs.own().member;
+  if (self.address.empty()) {
+    return fail(std::errc::address_not_available,
+                "this node only dials out, so a newcomer could not reach it\n"
+                "Invite at a node that listens, or give this one an address in its settings.");
+  }
+  const Token token{random_secret(), self.transport_key, self.address};
+  state_->invitations.add(TransportKeys::from_seed(token.secret).public_key, lifetime);
+  state_->listed_roster.reset();
+  state_->work_due = {};
+  return token;
+}
+
+void Node::advertise(const std::string& address) {
+  Member self = state_->logs.own().member;
+  if (std::exchange(self.address, address) != address) state_->issue(self);
+}
+
+void Node::set(const Settings& settings) { state_->issue(settings); }
+
+const View& Node::tree() const { return state_->queue.tree(); }
+
+Marks Node::shown() const {
+  Marks marks;
+  for (const auto& [node, log] : state_->logs.all()) marks.push_back({node, log.shown});
+  return marks;
+}
+
+ChunkStore& Node::chunks() { return state_->chunks; }
+
+}  // namespace patchfs

@@ -1,0 +1,115 @@
+// One member of a volume, as a state machine.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/frame.h"
+#include "node/commit.h"
+#include "node/status.h"
+#include "node/tuning.h"
+#include "sync/knock.h"
+#include "sync/token.h"
+#include "tree/view.h"
+#include "volume/volume.h"
+
+namespace patchfs {
+
+// All that a node gets from its host. What it refers to outlives the node.
+struct Environment {
+  const Identity& identity;
+  const VolumeKey& key;
+  const Clock& clock;
+  Database& database;
+  Segments& segments;
+  std::uint64_t seed = 0;  // Must differ at each start: the incarnation is drawn from it.
+  Tuning tuning;
+  std::function<void(const Patch&)> on_issue;  // Optional. Sees each patch that this node makes.
+};
+
+struct Effects {
+  std::optional<Commit> commit;  // Run it, then call `committed`. Only one is out at a time.
+  std::vector<Frame> sends;      // Safe to send at once. May be lost.
+  std::optional<std::vector<Contact>> contacts;  // When they change, and at the first step.
+
+  // Other sites' patches are about to be shown. From now until `shown`, let the kernel cache
+  // nothing. Have it drop these, then call `withdrawn`. Never empty: if the kernel holds nothing
+  // that they change, patches are shown without either effect.
+  std::optional<Stale> withdraw;
+  // They are shown now. Have the kernel drop these too: the pages that it may have read meanwhile,
+  // and whatever local calls have added to the changes.
+  std::optional<Stale> shown;
+
+  bool fetched = false;  // Reads that waited for bytes may be tried again.
+  Instant wake;          // When the next step is due, if nothing else happens.
+};
+
+// What was written here up to some moment.
+struct SyncPoint {
+  CommitId commit{};
+  std::uint64_t number = 0;
+  Stamp stamp;
+};
+
+// Does no I/O but reading its store, and reads no clock but the one it is given: the same state,
+// seed and calls give the same effects. No patch or promise is sent before it is durable here, or
+// a crash could reuse its number or break it.
+//
+// Call `step` after any other call that is not const, those of the volume included. A step with
+// nothing to do is cheap, and one with much to do takes a slice of it and asks to be woken at once.
+// Any call may throw StoreDamaged. Not thread-safe.
+class Node {
+ public:
+  explicit Node(const Environment& environment);
+  ~Node();
+
+  // A node with an empty store begins with one of these two. `self` has this node's keys.
+  void found(const Member& self, std::uint32_t root_uid, std::uint32_t root_gid);
+  void join(const Welcome& welcome);
+  // False until a newcomer has copied its sponsor's record, which resumes after a restart.
+  [[nodiscard]] bool is_ready() const;
+  // Whether it shows all that the connected peers showed when they were last heard.
+  [[nodiscard]] bool is_caught_up() const;
+
+  // Requires, as do `invite`, `advertise` and `set`: is_ready().
+  Volume& volume();
+
+  void receive(const Frame& frame);             // A bad frame is dropped.
+  void committed(const Result<void>& outcome);  // A commit that failed is handed out again later.
+  void withdrawn();
+  [[nodiscard]] Effects step();
+
+  // Hurries all that was written so far to disk. It is safe once `durable` reaches the result.
+  CommitId flush();
+  [[nodiscard]] CommitId durable() const;
+  // Set while commits fail. Whoever waits for one should be told.
+  [[nodiscard]] const std::optional<Error>& commit_error() const;
+  // The write buffer is full: hold back calls that write, until the running commit ends.
+  [[nodiscard]] bool is_congested() const;
+  // What is left for new data.
+  [[nodiscard]] Segments::Space space() const;
+
+  SyncPoint sync_point();  // Also flushes.
+  // The members, this one included, that do not yet durably hold and show all up to `point`.
+  [[nodiscard]] std::vector<std::string> lagging(const SyncPoint& point) const;
+
+  // The token works once a flush is durable. Fails if this node has no address.
+  Result<Token> invite(Duration lifetime);
+  // Tells the other members where to dial this one, if that has changed.
+  void advertise(const std::string& address);
+  void set(const Settings& settings);
+
+  [[nodiscard]] Status status() const;
+  [[nodiscard]] const View& tree() const;  // As shown.
+  [[nodiscard]] Marks shown() const;       // How much of each log that is.
+  ChunkStore& chunks();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace patchfs

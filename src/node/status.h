@@ -1,0 +1,46 @@
+// How a node is doing, for its operator.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "chunks/chunk_store.h"
+#include "core/clock.h"
+#include "tree/patch.h"
+
+namespace patchfs {
+
+struct PeerStatus {
+  Member member;
+  bool connected = false;
+  std::optional<Duration> heard_ago;  // Empty if not since this node started.
+  std::uint64_t behind_patches = 0;   // Shown here and, as far as is known, not yet there.
+  std::uint64_t missing_chunks = 0;   // That it has yet to fetch.
+  bool full = false;                  // Its disk takes no more file data.
+  bool holds_queue = false;           // The oldest queued patch cannot retire without it.
+  // Whether its record equals ours. Empty unless both have retired the same number of patches.
+  std::optional<bool> agrees;
+  std::string problem;  // Why its frames are refused, with the remedy; or empty.
+};
+
+struct Status {
+  Member self;
+  bool joining = false;  // Its copy of the record is not yet whole.
+  std::uint64_t copied_rows = 0;
+  std::uint64_t queue_patches = 0;
+  std::uint64_t queue_bytes = 0;      // Of those patches and the file data that they write.
+  std::uint64_t waiting_patches = 0;  // Received, and not yet shown.
+  std::uint64_t kept_patches = 0;     // Retired, and kept until every member has retired them.
+  std::uint64_t retired_patches = 0;  // Ever.
+  bool has_graves = false;            // Deleted or replaced data is still kept.
+  std::uint64_t history_seconds = 0;
+  std::uint64_t conflicts = 0;
+  ChunkStore::Usage chunks;
+  bool full = false;         // New data is refused.
+  std::string commit_error;  // Why commits fail, or empty.
+  std::vector<PeerStatus> peers;
+};
+
+}  // namespace patchfs

@@ -1,0 +1,137 @@
+// What a node does by itself: showing, retiring, promising, collecting and committing.
+#include <algorithm>
+
+#include "node/state.h"
+
+namespace patchfs {
+
+Effects Node::step() {
+  State& state = *state_;
+  const Instant now = state.environment.clock.now();
+  Effects effects;
+  const std::optional<Instant> volume_due = is_ready() ? state.volume.tick() : std::nullopt;
+  if (now >= state.work_due) state.work_due = state.work(effects);
+  effects.wake =
+      std::min({state.work_due, volume_due.value_or(Instant::max()), state.commit(effects)});
+  state.volume.set_full(state.is_full());
+  return effects;
+}
+
+Instant Node::State::work(Effects& effects) {
+  const Instant now = environment.clock.now();
+  if (now - disk_measured >= environment.tuning.sync.heartbeat) {
+    disk = environment.segments.space();
+    disk_measured = now;
+  }
+  Instant wake = Instant::max();
+  // All of these write, so they wait for a full buffer as any writer does.
+  if (!copy.progress() && !logs.all().empty() && !is_congested()) {
+    const bool showed = show_patches(effects);
+    const bool retired = retire_patches();
+    const bool compacted = chunks.compact();
+    wake = std::min(collector.tick(frontiers.collectable()), make_promise());
+    if (showed || retired || compacted) wake = now;
+  }
+  list_contacts(effects);
+  wake = std::min(wake, replicator.send({is_congested(), is_full()}, effects.sends));
+  std::erase_if(answers, [&](auto& answer) {
+    if (answer.first <= pacer.durable()) effects.sends.push_back(std::move(answer.second));
+    return answer.first <= pacer.durable();
+  });
+  effects.fetched = replicator.take_fetched();
+  if (effects.fetched) volume.chunks_arrived();
+  return wake;
+}
+
+// True if there is more to do at once.
+bool Node::State::show_patches(Effects& effects) {
+  if (withdrawing && !withdrawn) return false;
+  // Missing bytes never stall a log for good: it may hold the very deletions that make room.
+  const auto at_hand = [&](const ChunkId& chunk) {
+    if (chunks.holds(chunk) || is_full() || fetcher.is_lost(chunk)) return true;
+    fetcher.hurry(chunk);
+    return false;
+  };
+  const Queue::Progress progress = queue.prepare(at_hand);
+  if (progress != Queue::Progress::ready) return progress == Queue::Progress::working;
+
+  if (!withdrawing) {
+    if (Stale stale = volume.preview(); !stale.empty()) {
+      effects.withdraw = withdrawing = std::move(stale);
+      withdrawn = false;
+      return false;
+    }
+  }
+  Stale stale = volume.show();
+  if (const std::optional<Stale> earlier = std::exchange(withdrawing, std::nullopt)) {
+    std::erase_if(stale.names, [&](const Stale::Name& name) {
+      return std::ranges::binary_search(earlier->names, name);
+    });
+    effects.shown = std::move(stale);
+  }
+  return true;
+}
+
+bool Node::State::retire_patches() {
+  // A newcomer's first promise says that it has finished copying the record.
+  const bool is_copied = std::ranges::any_of(invitations.newcomers(), [&](const Member& newcomer) {
+    const NodeId node = node_id_of(newcomer.signing_key);
+    return logs.find(node) != nullptr && frontiers.latest(node).promise.serial == 0;
+  });
+  const bool retired = !is_copied && queue.retire(frontiers.settled());
+  frontiers.advance();
+  return logs.drop(frontiers.horizon()) || retired;
+}
+
+Instant Node::State::make_promise() {
+  const Instant now = environment.clock.now();
+  const bool whole = chunks.usage().missing_chunks == 0;
+  if (!frontiers.has_news(whole)) return Instant::max();
+  if (now < promise_due) return promise_due;
+  frontiers.promise(whole);
+  promise_due = now + environment.tuning.sync.promise_delay;
+  return now;
+}
+
+void Node::State::list_contacts(Effects& effects) {
+  if (std::exchange(listed_roster, logs.roster_changes()) == logs.roster_changes()) return;
+  std::vector<Contact> contacts = invitations.contacts();
+  for (const auto& [node, log] : logs.all()) {
+    if (node != logs.self()) contacts.push_back({log.member.transport_key, log.member.address});
+  }
+  effects.contacts = std::move(contacts);
+}
+
+Instant Node::State::commit(Effects& effects) {
+  const Instant now = environment.clock.now();
+  const std::optional<Instant> due = pacer.due(waiting_bytes(), now);
+  if (!due || now < *due) return due.value_or(Instant::max());
+  if (!pacer.is_frozen()) {
+    queue.save();
+    replicator.freeze();
+    ChunkWork& work = chunks.freeze();
+    frozen = {&environment.database, &work, &store.freeze()};
+  }
+  pacer.began(now);
+  effects.commit = frozen;
+  return Instant::max();
+}
+
+void Node::committed(const Result<void>& outcome) {
+  State& state = *state_;
+  state.pacer.ended(outcome, state.environment.clock.now());
+  if (outcome) {
+    state.store.thaw();
+    state.chunks.thaw();
+    state.replicator.thaw();
+  }
+  state.disk = state.environment.segments.space();
+  state.work_due = {};
+}
+
+void Node::withdrawn() {
+  state_->withdrawn = true;
+  state_->work_due = {};
+}
+
+}  // namespace patchfs

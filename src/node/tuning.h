@@ -1,0 +1,24 @@
+// Sizes and delays that change speed and memory, never outcomes. The simulator shrinks them to
+// force rare paths.
+#pragma once
+
+#include "chunks/chunk_store.h"
+#include "queue/tuning.h"
+#include "sync/tuning.h"
+#include "volume/tuning.h"
+
+namespace patchfs {
+
+struct Tuning {
+  std::size_t buffer_bytes = 32 * kMiB;  // Writers wait while this much is ready to commit.
+  Duration commit_delay = std::chrono::milliseconds(1);        // When the disk is idle.
+  Duration max_commit_delay = std::chrono::milliseconds(200);  // When it is busy.
+  Duration collect_delay = std::chrono::seconds(2);
+  std::size_t graves_per_patch = 500;
+  ChunkTuning chunks;
+  QueueTuning queue;
+  SyncTuning sync;
+  VolumeTuning volume;
+};
+
+}  // namespace patchfs

@@ -1,0 +1,69 @@
+#include "volume/files.h"
+
+#include <algorithm>
+
+namespace patchfs {
+
+Files::Files(const View& tree, ChunkStore& chunks) : tree_(tree), chunks_(chunks) {
+  files_[kRootFile].inode = kRoot;
+  by_inode_.emplace(kRoot, kRootFile);
+}
+
+File* Files::find(FileId id) {
+  const auto file = files_.find(id);
+  return file == files_.end() ? nullptr : &file->second;
+}
+
+absl::InlinedVector<FileId, 1> Files::of(Id inode) const {
+  absl::InlinedVector<FileId, 1> ids;
+  for (auto entry = by_inode_.lower_bound({inode, {}});
+       entry != by_inode_.end() && entry->first == inode; ++entry) {
+    ids.push_back(entry->second);
+  }
+  return ids;
+}
+
+bool Files::is_open(Id inode) const {
+  return std::ranges::any_of(of(inode), [&](FileId id) { return files_.at(id).opens > 0; });
+}
+
+const View& Files::tree_of(const File& file) const { return file.orphan ? *file.orphan : tree_; }
+
+FileId Files::look_up(Id inode) {
+  const auto known = of(inode);
+  const FileId id = known.empty() ? FileId{++last_id_} : known.front();
+  File& file = files_[id];
+  file.inode = inode;
+  ++file.lookups;
+  if (known.empty()) by_inode_.emplace(inode, id);
+  return id;
+}
+
+void Files::forget(FileId id, std::uint64_t lookups) {
+  File* file = find(id);
+  if (file == nullptr || id == kRootFile) return;
+  file->lookups -= std::min(lookups, file->lookups);
+  if (file->lookups > 0 || file->opens > 0) return;
+  detach(id);
+  files_.erase(id);
+}
+
+void Files::move(FileId id, Id inode) {
+  detach(id);
+  files_.at(id).inode = inode;
+  by_inode_.emplace(inode, id);
+}
+
+void Files::detach(FileId id) { by_inode_.erase({files_.at(id).inode, id}); }
+
+void Files::review(Id inode) {
+  for (const FileId id : of(inode)) {
+    File& file = files_.at(id);
+    if (file.opens == 0) continue;
+    if (const std::optional<Inode> now = patchfs::find<Inode>(tree_, inode)) {
+      file.orphan = now->names > 0 ? nullptr : std::make_unique<Orphan>(tree_, inode, chunks_);
+    }
+  }
+}
+
+}  // namespace patchfs

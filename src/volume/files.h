@@ -1,0 +1,50 @@
+// The files and directories that the kernel knows of.
+#pragma once
+
+#include <absl/container/btree_map.h>
+#include <absl/container/btree_set.h>
+#include <absl/container/inlined_vector.h>
+
+#include <memory>
+
+#include "volume/orphan.h"
+#include "volume/types.h"
+
+namespace patchfs {
+
+struct File {
+  Id inode;
+  std::uint64_t lookups = 0;
+  std::uint32_t opens = 0;
+  std::unique_ptr<Orphan> orphan;  // While it is open and has no name.
+};
+
+// An inode usually has one FileId at most. It has more when open files, or merged directories,
+// have followed their contents into it. A pointer to a File dies when one is added or forgotten.
+class Files {
+ public:
+  Files(const View& tree, ChunkStore& chunks);
+
+  [[nodiscard]] File* find(FileId id);
+  [[nodiscard]] absl::InlinedVector<FileId, 1> of(Id inode) const;
+  [[nodiscard]] bool is_open(Id inode) const;
+  [[nodiscard]] const View& tree_of(const File& file) const;
+
+  FileId look_up(Id inode);
+  void forget(FileId id, std::uint64_t lookups);
+
+  void move(FileId id, Id inode);
+  // Later lookups of its inode get a new FileId.
+  void detach(FileId id);
+  // Makes or drops the orphans of an inode, after it may have lost or regained its name.
+  void review(Id inode);
+
+ private:
+  const View& tree_;
+  ChunkStore& chunks_;
+  absl::btree_map<FileId, File> files_;
+  absl::btree_set<std::pair<Id, FileId>> by_inode_;
+  std::uint64_t last_id_ = static_cast<std::uint64_t>(kRootFile);
+};
+
+}  // namespace patchfs

@@ -1,0 +1,92 @@
+#include "volume/impact.h"
+
+#include <algorithm>
+
+namespace patchfs {
+namespace {
+
+template <class T>
+void make_set(std::vector<T>& values) {
+  std::ranges::sort(values);
+  values.erase(std::unique(values.begin(), values.end()), values.end());
+}
+
+}  // namespace
+
+Impact::Impact(const Queue& queue, Files& files, const Spelling& spelling)
+    : before_(queue.tree()), after_(queue.upcoming_tree()), files_(files), spelling_(spelling) {
+  // Merges come first, since they say which of the kernel's directories an entry will be in.
+  queue.for_each_upcoming_key([&](ByteView key) {
+    if (kind_of(key) == Kind::link) on_link(key_part<Id>(key));
+  });
+  queue.for_each_upcoming_key([&](ByteView key) {
+    const auto id = key_part<Id>(key);
+    const auto known = files_of(id);
+    if (known.empty()) return;
+    const Kind kind = kind_of(key);
+    if (kind == Kind::entry) on_entry(key);
+    // Whatever changes a file's bytes or xattrs also writes its inode.
+    if (kind == Kind::inode) on_inode(id);
+    if (kind == Kind::inode || kind == Kind::listing) {
+      stale_.files.insert(stale_.files.end(), known.begin(), known.end());
+    }
+  });
+  make_set(stale_.names);
+  make_set(stale_.files);
+}
+
+absl::InlinedVector<FileId, 1> Impact::files_of(Id inode) const {
+  auto files = files_.of(inode);
+  for (auto [move, end] = moves_.equal_range(inode); move != end; ++move)
+    files.push_back(move->second);
+  return files;
+}
+
+void Impact::on_link(Id id) {
+  const auto known = files_.of(id);
+  const Id merged = known.empty() ? id : resolve_alias(after_, id);
+  if (merged == id) return;
+  for (const FileId file : known) {
+    moves_.emplace(merged, file);
+    stale_.files.push_back(file);
+  }
+  // The kernel may remember any of these as absent.
+  scan_group(after_, merged, Kind::entry, [&](Row row) {
+    add_name(load<Link>(after_, key_part<Id>(row.value)));
+    return true;
+  });
+}
+
+void Impact::on_inode(Id id) {
+  if (!files_.is_open(id)) return;
+  changed_inodes_.push_back(id);
+  const auto inode = load<Inode>(before_, id);
+  const std::optional<Version> shown = find<Version>(after_, inode.version);
+  const Id holder = shown ? inode_of(after_, *shown) : id;
+  if (holder == id) return;
+  changed_inodes_.push_back(holder);
+  for (const FileId file : files_.of(id)) moves_.emplace(holder, file);
+  for (const Id link : live_links(before_, id, inode)) add_name(load<Link>(before_, link));
+}
+
+void Impact::on_entry(ByteView key) {
+  const std::optional<ByteView> before = before_.get(key);
+  const std::optional<ByteView> after = after_.get(key);
+  if (before == after) return;
+  add_name(after ? load<Link>(after_, key_part<Id>(*after))
+                 : load<Link>(before_, key_part<Id>(before.value_or(""))));
+}
+
+void Impact::add_name(const Link& link) {
+  if (link.tag) return;  // The names of copies are never cached.
+  for (const FileId directory : files_of(link.place.directory)) {
+    stale_.names.push_back({directory, spelling_.plain_name(link.place)});
+  }
+}
+
+void Impact::follow() {
+  for (const auto& [inode, file] : moves_) files_.move(file, inode);
+  for (const Id inode : changed_inodes_) files_.review(inode);
+}
+
+}  // namespace patchfs

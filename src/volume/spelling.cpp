@@ -1,0 +1,111 @@
+#include "volume/spelling.h"
+
+#include <algorithm>
+#include <ctime>
+
+#include "volume/types.h"
+
+namespace patchfs {
+namespace {
+
+constexpr ByteView kMarker = ".conflict-";
+constexpr ByteView kNameless = "lost";  // For a copy of a file of which nothing else is left.
+constexpr std::size_t kMaxExtensionBytes = 16;
+constexpr std::size_t kMaxCharacterBytes = 4;
+
+std::string date_of(Time time) {
+  constexpr std::int64_t kEndOf9999 = 253402300799;
+  const std::time_t seconds = std::clamp<std::int64_t>(time.seconds, 0, kEndOf9999);
+  std::tm date{};
+  gmtime_r(&seconds, &date);
+  std::array<char, sizeof "YYYYMMDD-HHMMSS"> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%Y%m%d-%H%M%S", &date)};
+}
+
+std::size_t stem_length(ByteView name) {
+  const std::size_t dot = name.rfind('.');
+  const bool has_extension = dot != ByteView::npos && dot > 0 &&
+                             name.size() - dot <= kMaxExtensionBytes &&
+                             !name.substr(dot).starts_with(kMarker);
+  return has_extension ? dot : name.size();
+}
+
+// Does not split a UTF-8 character.
+ByteView shortened(ByteView text, std::size_t limit) {
+  if (text.size() <= limit) return text;
+  std::size_t length = limit;
+  while (length + kMaxCharacterBytes - 1 > limit && (text[length] & 0xc0) == 0x80) --length;
+  return text.substr(0, length);
+}
+
+}  // namespace
+
+bool may_name_copy(ByteView name) { return name.find(kMarker) != ByteView::npos; }
+
+Bytes Spelling::plain_name(const Place& place) const {
+  return key_.open_name(place.name).value_or(Bytes(kNameless));
+}
+
+std::string Spelling::site_of(NodeId node) const {
+  const Log* log = logs_.find(node);
+  return log == nullptr ? "unknown" : log->member.site;
+}
+
+Bytes Spelling::spell(Id id, const Link& copy, std::uint64_t variant) const {
+  const Tag tag = copy.tag.value_or(Tag{});
+  std::string site = site_of(tag.node);
+  std::ranges::replace(site, '.', '_');  // So that the marker ends at the next dot.
+  Bytes marker = fmt::format("{}{}-{}", kMarker, site, date_of(tag.time));
+  if (variant > 0) marker += fmt::format("-{:012x}", checksum(make_key(id), variant) >> 16);
+
+  const Bytes name = plain_name(copy.place);
+  if (variant == 0 && name.size() + marker.size() > kMaxNameBytes) return spell(id, copy, 1);
+  const ByteView stem =
+      ByteView(name).substr(0, copy.is_directory() ? name.size() : stem_length(name));
+  const ByteView extension = ByteView(name).substr(stem.size());
+  return make_key(shortened(stem, kMaxNameBytes - marker.size() - extension.size()), marker,
+                  extension);
+}
+
+Bytes Spelling::name_of(Id id, const Link& link) const {
+  if (!link.tag) return plain_name(link.place);
+  const Bytes usual = spell(id, link, 0);
+  const auto reads_alike = [&](Id other) {
+    return other != id && spell(other, load<Link>(tree_, other), 0) == usual;
+  };
+  std::uint64_t variant = std::ranges::any_of(copies_at(tree_, link.place), reads_alike) ? 1 : 0;
+  while (link_at(tree_, {link.place.directory, key_.seal_name(spell(id, link, variant))}))
+    ++variant;
+  return spell(id, link, variant);
+}
+
+Bytes Spelling::path_of(Id id) const {
+  Bytes path;
+  for (std::size_t depth = 0; id != kRoot && depth < kMaxDepth; ++depth) {
+    const auto link = load<Link>(tree_, id);
+    path.insert(0, name_of(id, link) + (depth == 0 ? "" : "/"));
+    id = link.place.directory;
+  }
+  return path;
+}
+
+std::optional<Id> Spelling::find(const Place& place, ByteView name) const {
+  if (const std::optional<Id> link = link_at(tree_, place)) return link;
+  const std::size_t marker = name.rfind(kMarker);
+  if (marker == ByteView::npos) return std::nullopt;
+
+  const std::size_t extension = std::min(name.find('.', marker + 1), name.size());
+  const Bytes original = make_key(name.substr(0, marker), name.substr(extension));
+  const bool lost_original =
+      name.size() + kMaxCharacterBytes > kMaxNameBytes || original == kNameless;
+  for (const Id id : lost_original
+                         ? copies_in(tree_, place.directory)
+                         : copies_at(tree_, {place.directory, key_.seal_name(original)})) {
+    // The long form goes on working when the twin that called for it is deleted.
+    const auto link = load<Link>(tree_, id);
+    if (name_of(id, link) == name || spell(id, link, 1) == name) return id;
+  }
+  return std::nullopt;
+}
+
+}  // namespace patchfs

@@ -1,0 +1,129 @@
+// POSIX calls, as patches.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include "core/result.h"
+#include "volume/recent_renames.h"
+#include "volume/spelling.h"
+#include "volume/tidier.h"
+#include "volume/types.h"
+
+namespace patchfs {
+
+// Every call acts at once and never waits. Errors are errno values. Permissions are the caller's to
+// check, and so is clearing setuid. After any call, Node::step must run. Not thread-safe.
+class Volume {
+ public:
+  struct Parts {
+    Queue& queue;
+    const Logs& logs;
+    ChunkStore& chunks;
+    const VolumeKey& key;
+    const Clock& clock;
+    Reader::Fetch fetch;
+  };
+  Volume(const Parts& parts, const VolumeTuning& tuning);
+
+  Result<Found> lookup(FileId directory, ByteView name);
+  void forget(FileId file, std::uint64_t lookups);
+  // From `offset`, 0 at first, while `visit` returns true; with "." and "..". `visit` may look up.
+  Result<void> list(FileId directory, std::uint64_t offset,
+                    absl::FunctionRef<bool(const Listed&)> visit);
+
+  Result<Found> create(FileId directory, ByteView name, const NewFile& file);  // Of any type.
+  Result<Found> link(FileId file, FileId directory, ByteView name);
+  Result<void> unlink(FileId directory, ByteView name);
+  Result<void> remove_directory(FileId directory, ByteView name);
+  Result<void> rename(FileId directory, ByteView name, FileId new_directory, ByteView new_name,
+                      RenameMode mode);
+
+  Result<Stat> stat(FileId file);
+  Result<void> set_attributes(FileId file, const NewAttributes& attributes);
+  Result<Bytes> read_link(FileId file);
+  Result<Bytes> get_xattr(FileId file, ByteView name);
+  Result<std::vector<Bytes>> list_xattrs(FileId file);
+  Result<void> set_xattr(FileId file, ByteView name, ByteView value, XattrMode mode);
+  Result<void> remove_xattr(FileId file, ByteView name);
+
+  // Of regular files. Opens are counted.
+  Result<void> open(FileId file);
+  void close(FileId file);
+
+  // Short only at the end of the file. Fails with resource_unavailable_try_again if bytes are being
+  // fetched: try again when Effects::fetched says so, and give up with EIO after some time.
+  Result<Bytes> read(FileId file, std::uint64_t offset, std::size_t length);
+  // These are all or nothing.
+  Result<void> write(FileId file, std::uint64_t offset, ByteView bytes);
+  Result<void> append(FileId file, ByteView bytes);
+  Result<void> truncate(FileId file, std::uint64_t size);
+  Result<void> punch_hole(FileId file, std::uint64_t offset, std::uint64_t length);
+  // Shares extents and moves no bytes. Returns how many bytes it copied, which may be fewer.
+  Result<std::uint64_t> copy_range(FileId from, std::uint64_t from_offset, FileId to,
+                                   std::uint64_t to_offset, std::uint64_t length);
+  // As SEEK_DATA and SEEK_HOLE.
+  Result<std::uint64_t> next_data(FileId file, std::uint64_t offset);
+  Result<std::uint64_t> next_hole(FileId file, std::uint64_t offset);
+
+  std::vector<Conflict> conflicts();
+
+  // The rest is for Node.
+
+  // While full, calls that add anything fail with ENOSPC.
+  void set_full(bool full) { full_ = full; }
+  void flush() { writer_.flush(); }
+  void chunks_arrived() { tidier_.nudge(); }
+  // Does what is due. Returns when to call again, if there is more.
+  std::optional<Instant> tick();
+
+  // Require: the queue has upcoming patches ready. Both give what those make stale.
+  Stale preview();
+  Stale show();
+
+ private:
+  // A name in a live directory, and what has it.
+  struct Slot {
+    Place place;
+    std::optional<Id> id;
+    Link link;
+  };
+  // A regular file as a call finds it, with nothing of it held back.
+  struct Content {
+    Id id;
+    const View* tree = nullptr;
+    Inode inode;
+    Version version;
+  };
+
+  Result<Id> live_directory(FileId directory);
+  Result<Slot> slot_of(FileId directory, ByteView name);
+  Result<Slot> free_slot(FileId directory, ByteView name);
+  Result<Slot> taken_slot(FileId directory, ByteView name);
+  Result<Found> found(Id inode);
+  Result<void> check_rename(const Slot& from, const Slot& to, RenameMode mode) const;
+  [[nodiscard]] Unlink unlink_of(const Slot& slot) const;
+  void note_unlinked(const Slot& slot);
+
+  Result<std::pair<File*, Inode>> inode_of(FileId file);
+  [[nodiscard]] Stat stat_of(const View& tree, Id id, const Inode& inode) const;
+  Result<std::optional<Xattr>> find_xattr(FileId file, ByteView name);
+
+  Result<Content> content_of(FileId file);
+  Result<void> prepare_to_write(FileId file);
+  void recreate(FileId file);
+  Result<void> put_bytes(FileId file, std::optional<std::uint64_t> offset, ByteView bytes);
+  Result<void> edit(FileId file, Write write);
+
+  Queue& queue_;
+  const View& tree_;
+  const VolumeKey& key_;
+  Spelling spelling_;
+  Files files_;
+  Reader reader_;
+  Writer writer_;
+  Tidier tidier_;
+  RecentRenames renames_;
+  bool full_ = false;
+};
+
+}  // namespace patchfs

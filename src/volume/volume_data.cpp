@@ -1,0 +1,199 @@
+// The calls of Volume on the bytes of files.
+#include <algorithm>
+
+#include "tree/extents.h"
+#include "volume/volume.h"
+
+namespace patchfs {
+namespace {
+
+// Keeps a patch within kMaxPatchBytes, even if all its extents are tiny payloads.
+constexpr std::size_t kMaxCopiedExtents = 2048;
+
+bool fits(std::uint64_t offset, std::uint64_t length) {
+  return offset <= kMaxFileBytes && length <= kMaxFileBytes - offset;
+}
+
+// A write of the start of that range, at `to`: all of it, unless it has too many extents.
+Write copy_of(const View& tree, const Version& version, std::uint64_t from, std::uint64_t length,
+              std::uint64_t to) {
+  Write write{.offset = to, .length = length};
+  scan_extents(tree, version.map, from, from + length, [&](const Extent& whole) {
+    Extent& extent = write.extents.emplace_back(clipped(whole, from, from + length));
+    extent.at = extent.at - from + to;
+    extent.append.reset();
+    if (write.extents.size() == kMaxCopiedExtents) write.length = extent.end() - to;
+    return write.extents.size() < kMaxCopiedExtents;
+  });
+  return write;
+}
+
+}  // namespace
+
+Result<void> Volume::open(FileId file) {
+  const auto found = inode_of(file);
+  PATCHFS_TRY(found);
+  const auto& [known, inode] = *found;
+  if (inode.is_directory()) return fail(std::errc::is_a_directory);
+  // It lost its name after the kernel looked it up.
+  if (inode.names == 0 && !known->orphan) return fail(std::errc::no_such_file_or_directory);
+  ++known->opens;
+  return {};
+}
+
+void Volume::close(FileId file) {
+  File* known = files_.find(file);
+  if (known == nullptr || known->opens == 0) return;
+  writer_.flush(known->inode);
+  if (--known->opens > 0) return;
+  known->orphan.reset();
+  files_.forget(file, 0);
+  tidier_.nudge();
+}
+
+Result<Volume::Content> Volume::content_of(FileId file) {
+  if (const File* known = files_.find(file)) writer_.flush(known->inode);
+  auto found = inode_of(file);
+  PATCHFS_TRY(found);
+  auto& [known, inode] = *found;
+  if (inode.is_directory()) return fail(std::errc::is_a_directory);
+  if (!S_ISREG(inode.mode)) return fail(std::errc::invalid_argument);
+  const View& tree = files_.tree_of(*known);
+  auto version = load<Version>(tree, inode.version);
+  return Content{known->inode, &tree, std::move(inode), std::move(version)};
+}
+
+Result<Bytes> Volume::read(FileId file, std::uint64_t offset, std::size_t length) {
+  return content_of(file).and_then([&](const Content& content) {
+    return reader_.read(*content.tree, content.version, offset, length);
+  });
+}
+
+// A write to a file that a user deleted stays in its orphan. But no user deleted a file that was
+// tidied away, so the write brings it back.
+Result<void> Volume::prepare_to_write(FileId file) {
+  const auto found = inode_of(file);
+  PATCHFS_TRY(found);
+  const auto& [known, inode] = *found;
+  if (!S_ISREG(inode.mode)) {
+    return fail(inode.is_directory() ? std::errc::is_a_directory : std::errc::invalid_argument);
+  }
+  if (inode.names == 0 && !known->orphan) return fail(std::errc::no_such_file_or_directory);
+  if (!known->orphan || !known->orphan->was_tidied()) return {};
+
+  // Once this node has settled the death, another may be collecting the file.
+  if (known->orphan->last_link().died <= queue_.state().record.settled) {
+    recreate(file);
+  } else {
+    writer_.issue(Append{known->inode, inode.version});
+    files_.review(known->inode);
+  }
+  return {};
+}
+
+void Volume::recreate(FileId file) {
+  File& known = *files_.find(file);
+  const std::unique_ptr<Orphan> orphan = std::move(known.orphan);
+  const Id old = known.inode;
+  const auto inode = load<Inode>(*orphan, old);
+  const auto version = load<Version>(*orphan, inode.version);
+
+  // It takes the name that it had as a copy, in a directory that is live.
+  Link link = orphan->last_link();
+  if (link.place.directory != kRoot && load<Inode>(tree_, link.place.directory).names == 0) {
+    link.place.directory = kRoot;
+  }
+  const Place place{link.place.directory, key_.seal_name(spelling_.name_of(old, link))};
+  const Id id = writer_.issue(Create{place, inode.mode, inode.uid, inode.gid});
+  files_.move(file, id);
+  scan_group(*orphan, old, Kind::xattr, [&](Row row) {
+    auto xattr = decode_stored<Xattr>(row.value);
+    writer_.issue(SetXattr{id, std::move(xattr.name), std::move(xattr.value)});
+    return true;
+  });
+  Id latest = id;
+  for (std::uint64_t done = 0; done < version.size;) {
+    Write write = copy_of(*orphan, version, done, version.size - done, done);
+    write.inode = id;
+    write.saw = {latest};
+    write.size = done += write.length;
+    latest = writer_.issue(std::move(write));
+  }
+}
+
+Result<void> Volume::put_bytes(FileId file, std::optional<std::uint64_t> offset, ByteView bytes) {
+  if (!fits(offset.value_or(0), bytes.size())) return fail(std::errc::file_too_large);
+  if (bytes.empty()) return {};
+  if (full_) return fail(std::errc::no_space_on_device);
+  PATCHFS_TRY(prepare_to_write(file));
+  writer_.write(file, offset, bytes);
+  return {};
+}
+
+Result<void> Volume::write(FileId file, std::uint64_t offset, ByteView bytes) {
+  return put_bytes(file, offset, bytes);
+}
+
+Result<void> Volume::append(FileId file, ByteView bytes) {
+  const Result<Stat> before = stat(file);
+  if (before && !fits(before->size, bytes.size())) return fail(std::errc::file_too_large);
+  return put_bytes(file, std::nullopt, bytes);
+}
+
+// Fills in what the write has seen.
+Result<void> Volume::edit(FileId file, Write write) {
+  PATCHFS_TRY(prepare_to_write(file));
+  const Result<Content> content = content_of(file);
+  PATCHFS_TRY(content);
+  write.inode = content->id;
+  write.saw = saw_of(content->inode, content->version);
+  writer_.issue(file, std::move(write));
+  tidier_.nudge();
+  return {};
+}
+
+Result<void> Volume::truncate(FileId file, std::uint64_t size) {
+  if (!fits(0, size)) return fail(std::errc::file_too_large);
+  return edit(file, {.size = size});
+}
+
+Result<void> Volume::punch_hole(FileId file, std::uint64_t offset, std::uint64_t length) {
+  const Result<Content> content = content_of(file);
+  PATCHFS_TRY(content);
+  const std::uint64_t size = content->version.size;
+  if (offset >= size) return {};
+  return edit(file, {.offset = offset, .length = std::min(length, size - offset), .size = size});
+}
+
+Result<std::uint64_t> Volume::copy_range(FileId from, std::uint64_t from_offset, FileId to,
+                                         std::uint64_t to_offset, std::uint64_t length) {
+  const Result<Content> source = content_of(from);
+  PATCHFS_TRY(source);
+  const Result<Content> target = content_of(to);
+  PATCHFS_TRY(target);
+  length = std::min(length, source->version.size - std::min(source->version.size, from_offset));
+  if (length == 0) return 0;
+  if (!fits(to_offset, length)) return fail(std::errc::file_too_large);
+  if (full_) return fail(std::errc::no_space_on_device);
+  Write write = copy_of(*source->tree, source->version, from_offset, length, to_offset);
+  length = write.length;
+  write.size = std::max(target->version.size, to_offset + length);
+  return edit(to, std::move(write)).map([&] { return length; });
+}
+
+Result<std::uint64_t> Volume::next_data(FileId file, std::uint64_t offset) {
+  const Result<Content> content = content_of(file);
+  PATCHFS_TRY(content);
+  const std::uint64_t found = patchfs::next_data(*content->tree, content->version, offset);
+  if (found == content->version.size) return fail(std::errc::no_such_device_or_address);
+  return found;
+}
+
+Result<std::uint64_t> Volume::next_hole(FileId file, std::uint64_t offset) {
+  const Result<Content> content = content_of(file);
+  PATCHFS_TRY(content);
+  if (offset >= content->version.size) return fail(std::errc::no_such_device_or_address);
+  return patchfs::next_hole(*content->tree, content->version, offset);
+}
+
+}  // namespace patchfs
