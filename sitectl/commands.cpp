@@ -80,6 +80,22 @@ Result<void> conflicts(const fs::path& directory, Format format) {
   });
 }
 
+Result<void> verify(const fs::path& directory) {
+  ProgressLine line;
+  const auto show = [&](const Json& progress) {
+    for (const Json& file : progress.at("broken")) {
+      line.show("");
+      fmt::print("cannot repair: {}\n", file.at("path_escaped").get<std::string>());
+    }
+    line.show(verify_progress(progress));
+  };
+  const Result<Json> findings = ask(directory, "verify", {}, show);
+  PATCHFS_TRY(findings);
+  show(*findings);
+  fmt::print("{}", verify_report(*findings));
+  return verdict(*findings, directory);
+}
+
 Result<void> get(const fs::path& directory, const std::optional<std::string>& key) {
   return ask(directory, "get").map([&](const Json& values) {
     if (key) return fmt::print("{}\n", values.at(*key).get<std::string>());

@@ -16,6 +16,8 @@ Result<void> invite(const std::filesystem::path& directory, Duration lifetime);
 Result<void> status(const std::filesystem::path& directory, Format format);
 Result<void> sync(const std::filesystem::path& directory, std::optional<Duration> timeout);
 Result<void> conflicts(const std::filesystem::path& directory, Format format);
+// Fails unless the store is whole and no peer disagrees.
+Result<void> verify(const std::filesystem::path& directory);
 
 // Every setting, if there is no `key`.
 Result<void> get(const std::filesystem::path& directory, const std::optional<std::string>& key);

@@ -163,6 +163,8 @@ class CommandLine {
                  [this] { return commands::status(directory_, format_); }));
     add_json(add("conflicts", "List the conflict copies, each with its winner", "",
                  [this] { return commands::conflicts(directory_, format_); }));
+    add("verify", "Check the whole store, and repair it from peers", "",
+        [this] { return commands::verify(directory_); });
   }
 
   void add_sync() {

@@ -6,6 +6,7 @@
 #include <ctime>
 
 #include "core/units.h"
+#include "daemon/damage.h"
 #include "sitectl/terminal.h"
 
 namespace patchfs {
@@ -20,6 +21,7 @@ std::string text(const Json& object, const char* key) { return printable(raw_tex
 
 std::string patches(std::uint64_t count) { return count_of(count, "patch", "patches"); }
 std::string chunks(std::uint64_t count) { return count_of(count, "chunk", "chunks"); }
+std::string rows(std::uint64_t count) { return count_of(count, "row", "rows"); }
 
 std::string field(std::string_view name, std::string_view value) {
   return fmt::format("  {}: {}\n", name, value);
@@ -127,7 +129,7 @@ std::string node_block(const Json& status) {
       address_field(status);
   if (flag(status, "joining")) {
     block += field("joining", fmt::format("copying the volume, {} so far",
-                                          count_of(number(status, "copied_rows"), "row", "rows")));
+                                          rows(number(status, "copied_rows"))));
   }
   block += field("queue", queue_summary(status));
   if (const std::uint64_t waiting = number(status, "waiting_patches"); waiting > 0) {
@@ -151,7 +153,7 @@ std::string advice(const Json& status, const std::string& directory) {
                          list_of(away), away.size() == 1 ? "is" : "are",
                          away.size() == 1 ? "it returns" : "they return");
   }
-  if (flag(status, "full")) {
+  if (flag(status, "full") && raw_text(status, "commit_error").empty()) {
     lines += "The disk is full, so new data is refused. Delete files, or free space on it.\n";
     if (flag(status, "keeps_old_data") && number(status, "history_seconds") > 0) {
       lines += fmt::format("To let go of deleted data: sitectl set {} history 0\n", directory);
@@ -205,6 +207,67 @@ std::string conflicts_report(const Json& conflicts) {
     report += '\n';
   }
   return report + "To keep a copy, `mv` it over its winner or to a new name. Else `rm` it.\n";
+}
+
+std::string verify_progress(const Json& findings) {
+  const std::string phase = raw_text(findings, "phase");
+  if (phase == "chunks") {
+    return fmt::format("Reading file data: {} of at most {}",
+                       format_size(number(findings, "bytes")),
+                       format_size(number(findings, "stored_bytes")));
+  }
+  if (phase == "record") return "Reading the record: " + rows(number(findings, "rows"));
+  if (phase == "repair") return "Fetching " + chunks(number(findings, "missing_chunks"));
+  if (phase == "files") return "Looking for files that lack bytes";
+  return phase == "peers" ? "Comparing with peers" : "";
+}
+
+std::string verify_report(const Json& findings) {
+  std::string report = fmt::format(
+      "file data: {} checked, {} damaged, {} still missing\nrecord: {}, {} its digest\n",
+      chunks(number(findings, "chunks")), format_count(number(findings, "damaged_chunks")),
+      format_count(number(findings, "missing_chunks")), rows(number(findings, "rows")),
+      flag(findings, "record_matches") ? "matches" : "does not match");
+  for (const Json& peer : findings.at("peers")) {
+    const char* outcome = flag(peer, "agrees") ? "agrees" : "has a different record";
+    if (peer.at("agrees").is_null()) outcome = "not compared, as it is away or at another patch";
+    report += fmt::format("peer {}: {}\n", text(peer, "name"), outcome);
+  }
+  return report;
+}
+
+Result<void> verdict(const Json& findings, const std::filesystem::path& directory) {
+  constexpr std::errc kCode = std::errc::io_error;
+  if (!flag(findings, "record_matches")) {
+    return fail(explain(StoreDamaged("the record does not match its digest"), directory));
+  }
+  const auto others =
+      peers_where(findings, [](const Json& peer) { return peer.at("agrees") == false; });
+  if (!others.empty()) {
+    return fail(kCode,
+                "this node's record differs from that of {}\n"
+                "Run `sitectl verify` there too. Keep both state directories, and compare the "
+                "mounts before you replace either node.",
+                list_of(others));
+  }
+  if (const std::uint64_t files = number(findings, "broken_files"); files > 0) {
+    return fail(kCode,
+                "{} could not be repaired\n"
+                "Connect a node that has the bytes, and make room if the disk is full. Or else "
+                "replace or delete what is listed.",
+                count_of(files, "file", "files"));
+  }
+  if (const std::uint64_t missing = number(findings, "missing_chunks"); missing > 0) {
+    return fail(kCode,
+                "{} could not be repaired, though only deleted or replaced data is affected\n"
+                "Connect a node that has the bytes, or wait until history lets go of them.",
+                chunks(missing));
+  }
+  if (const std::uint64_t unread = number(findings, "unread_chunks"); unread > 0) {
+    return fail(kCode, "{} could not be read for now\nCheck the disk, then run this again.",
+                chunks(unread));
+  }
+  return {};
 }
 
 std::string laggards(const Json& progress) {

@@ -28,6 +28,8 @@ void EventLog::observe(const Node& node, Instant now) {
   if (now < next_look_) return;
   next_look_ = now + std::chrono::milliseconds(500);
   Status status = node.status();
+  // A node whose commits fail takes no new data, whatever room there is.
+  if (!status.commit_error.empty()) status.full = last_.full;
 
   if (status.joining != last_.joining) {
     spdlog::info(status.joining ? "copying the volume from the sponsor" : "the volume is copied");

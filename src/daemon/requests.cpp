@@ -8,7 +8,7 @@
 #include "daemon/files.h"
 #include "daemon/layout.h"
 #include "daemon/setting_keys.h"
-#include "node/node.h"
+#include "node/verifier.h"
 
 namespace patchfs {
 namespace {
@@ -117,7 +117,7 @@ class Task : public Job {
       lines += *outcome ? reply("result", **outcome) : reply("error", outcome->error().what);
       return std::nullopt;
     }
-    if (const Instant now = context_.clock.now(); now >= next_report_) {
+    if (const Instant now = context_.clock.now(); now >= next_report_ || has_news()) {
       lines += reply("progress", progress());
       next_report_ = now + kProgressInterval;
     }
@@ -136,7 +136,8 @@ class Task : public Job {
 
  private:
   virtual std::optional<Result<Json>> work() = 0;
-  [[nodiscard]] virtual Json progress() const { return {}; }
+  virtual Json progress() { return {}; }
+  [[nodiscard]] virtual bool has_news() const { return false; }  // For a report at once.
   [[nodiscard]] virtual Instant wake() const { return Instant::max(); }
 
   Context context_;
@@ -172,7 +173,7 @@ class SyncTask final : public Task {
     return Result<Json>(progress());
   }
 
-  [[nodiscard]] Json progress() const override {
+  Json progress() override {
     return {{"lagging", context().node.lagging(point_)}, {"status", describe_status(context())}};
   }
 
@@ -180,6 +181,48 @@ class SyncTask final : public Task {
 
   SyncPoint point_;
   Instant deadline_;
+};
+
+// Each report names the broken files that were found since the one before.
+class VerifyTask final : public Task {
+ public:
+  explicit VerifyTask(const Context& context) : Task(context), verifier_(context.node) {}
+
+ private:
+  std::optional<Result<Json>> work() override {
+    if (const Result<void> sliced = verifier_.advance(broken_); !sliced)
+      return fail(sliced.error());
+    if (verifier_.phase() != Verifier::Phase::done) return std::nullopt;
+    return Result<Json>(progress());
+  }
+
+  Json progress() override {
+    constexpr std::array kPhases{"chunks", "record", "repair", "files", "peers", "saving", "done"};
+    const Verifier::Findings& found = verifier_.findings();
+    Json json = {{"phase", kPhases.at(static_cast<std::size_t>(verifier_.phase()))},
+                 {"chunks", found.chunks},
+                 {"bytes", found.bytes},
+                 {"stored_bytes", context().node.chunks().usage().stored_bytes},
+                 {"damaged_chunks", found.damaged_chunks},
+                 {"unread_chunks", found.unread_chunks},
+                 {"missing_chunks", found.missing_chunks},
+                 {"rows", found.rows},
+                 {"record_matches", found.record_matches},
+                 {"broken_files", found.broken_files}};
+    Json& peers = json["peers"] = Json::array();
+    for (const auto& [name, agrees] : found.peers) {
+      peers.push_back({{"name", name}, {"agrees", or_null(agrees)}});
+    }
+    Json& broken = json["broken"] = Json::array();
+    for (const Bytes& path : std::exchange(broken_, {})) add_path(broken.emplace_back(), path);
+    return json;
+  }
+
+  [[nodiscard]] bool has_news() const override { return !broken_.empty(); }
+  [[nodiscard]] Instant wake() const override { return verifier_.wake(); }
+
+  Verifier verifier_;
+  std::vector<Bytes> broken_;
 };
 
 Result<Duration> read_duration(const Json& milliseconds) {
@@ -227,6 +270,10 @@ Started conflicts(const Context& context, const Json& /*request*/) {
   return answer(std::move(list));
 }
 
+Started verify(const Context& context, const Json& /*request*/) {
+  return std::make_unique<VerifyTask>(context);
+}
+
 Started get(const Context& context, const Json& /*request*/) {
   Json values;
   for (const auto& [key, value] : list_settings(context.node.status(), context.settings)) {
@@ -252,6 +299,7 @@ struct Command {
 constexpr std::array kCommands{
     Command{"status", status, false}, Command{"invite", invite}, Command{"sync", sync},
     Command{"conflicts", conflicts},  Command{"get", get},       Command{"set", set},
+    Command{"verify", verify},
 };
 
 Started dispatch(const Context& context, const Json& request) {

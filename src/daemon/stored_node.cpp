@@ -1,9 +1,11 @@
 #include "daemon/stored_node.h"
 
+#include <algorithm>
 #include <csignal>
 
 #include "chunks/disk_segments.h"
 #include "daemon/damage.h"
+#include "daemon/files.h"
 #include "daemon/key_file.h"
 #include "daemon/layout.h"
 #include "store/lmdb_database.h"
@@ -57,7 +59,14 @@ Result<void> StoredNode::create(const StateDirectory& directory,
 Result<std::unique_ptr<StoredNode>> StoredNode::open(const StateDirectory& directory) {
   // Starting does little but read the database, so that is what a crash points to.
   const CrashAsDamage guard(directory.path(), {SIGBUS, SIGSEGV, SIGFPE, SIGABRT});
-  return load(directory, open_lmdb);
+  auto stored = load(directory, open_lmdb);
+  PATCHFS_TRY(stored);
+  const Marks members = (*stored)->node().shown();
+  if (std::ranges::count(members, (*stored)->identity().id(), &Mark::node) > 0) return stored;
+  return fail(std::errc::invalid_argument,
+              "the key {} does not belong to the database beside it\n"
+              "Restore both from one backup, or join the volume again in a new state directory.",
+              printable_path(directory / layout::kNodeKey));
 }
 
 }  // namespace patchfs

@@ -108,6 +108,7 @@ class Node {
   ChunkStore& chunks();
 
  private:
+  friend class Verifier;
   struct State;
   std::unique_ptr<State> state_;
 };

@@ -150,6 +150,7 @@ bool Queue::retire(const Stamp& settled) {
 // comes from a patch that is not yet dropped, or from a row of the record that outlasts it.
 void Queue::put_in_record(ByteView key, std::optional<Bytes> value) {
   const std::optional<Bytes> old(rows_.get(Table::record, key));
+  const std::uint64_t digest_before = state_.record.digest;
   if (value) {
     state_.record.digest += digest_of({key, *value});
     for_each_chunk({key, *value}, [&](const ChunkId& chunk) { chunks_.retain(chunk); });
@@ -161,6 +162,28 @@ void Queue::put_in_record(ByteView key, std::optional<Bytes> value) {
     state_.record.digest -= digest_of({key, *old});
     for_each_chunk({key, *old}, [&](const ChunkId& chunk) { chunks_.release(chunk); });
   }
+  for (const std::weak_ptr<RecordAudit>& each : audits_) {
+    const std::shared_ptr<RecordAudit> audit = each.lock();
+    if (audit && key < audit->next) audit->digest += state_.record.digest - digest_before;
+  }
+}
+
+std::shared_ptr<RecordAudit> Queue::begin_audit() {
+  std::erase_if(audits_, [](const std::weak_ptr<RecordAudit>& audit) { return audit.expired(); });
+  auto audit = std::make_shared<RecordAudit>();
+  audits_.push_back(audit);
+  return audit;
+}
+
+std::optional<bool> Queue::audit(RecordAudit& audit, std::size_t slice_rows) const {
+  for (std::size_t count = 0; count < slice_rows; ++count) {
+    const std::optional<Row> row = rows_.first(Table::record, audit.next, {});
+    if (!row) return audit.digest == state_.record.digest;
+    audit.digest += digest_of(*row);
+    audit.next = just_after(row->key);
+    ++audit.rows;
+  }
+  return std::nullopt;
 }
 
 void Queue::adopt_row(Row row) { put_in_record(row.key, Bytes(row.value)); }

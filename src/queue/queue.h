@@ -28,6 +28,13 @@ struct QueueState {
 // A row's share of the record's digest.
 std::uint64_t digest_of(Row row);
 
+// The record's digest, summed anew. It takes in the rows before `next`, as they are now.
+struct RecordAudit {
+  Bytes next;
+  std::uint64_t digest = 0;
+  std::uint64_t rows = 0;  // Read so far.
+};
+
 // `tree()` always equals the fold of `apply` over the shown patches, sorted. Not thread-safe.
 class Queue {
  public:
@@ -61,6 +68,11 @@ class Queue {
   // Retires a slice of the patches through `settled`. False if nothing changed.
   bool retire(const Stamp& settled);
   [[nodiscard]] std::optional<Stamp> oldest() const;
+
+  // Patches may retire between two slices of an audit. The last slice says whether the record
+  // matches its digest.
+  std::shared_ptr<RecordAudit> begin_audit();
+  std::optional<bool> audit(RecordAudit& audit, std::size_t slice_rows) const;
 
   // A newcomer takes its sponsor's record row by row, and then where the logs go on from there.
   // Fails if the rows do not add up to the summary.
@@ -97,6 +109,7 @@ class Queue {
   std::optional<Instant> epoch_began_;
   std::unique_ptr<Upcoming> upcoming_;
   std::size_t admit_limit_;
+  std::vector<std::weak_ptr<RecordAudit>> audits_;
 };
 
 }  // namespace patchfs
