@@ -1,0 +1,33 @@
+#include "sync/token.h"
+
+#include <catch2/catch.hpp>
+
+namespace patchfs {
+namespace {
+
+std::string some_token() { return to_text({{1, 2}, {3, 4}, "[::1]:7400"}); }
+
+TEST_CASE("a token is read as it is pasted") {
+  const std::string text = some_token();
+  for (const std::string& pasted : {text, "  " + text + "\r\n", "\xef\xbb\xbf" + text,
+                                    text.substr(0, 70) + "\n" + text.substr(70)}) {
+    const Result<Token> token = parse_token(pasted);
+    REQUIRE(token);
+    CHECK(token->secret == Secret{1, 2});
+    CHECK(token->sponsor == PublicKey{3, 4});
+    CHECK(token->address == "[::1]:7400");
+  }
+}
+
+TEST_CASE("a token that is cut or mistyped anywhere is refused") {
+  const std::string text = some_token();
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    std::string mistyped = text;
+    mistyped[i] = mistyped[i] == '0' ? '1' : '0';
+    CHECK_FALSE(parse_token(mistyped));
+    CHECK_FALSE(parse_token(text.substr(0, i)));
+  }
+}
+
+}  // namespace
+}  // namespace patchfs

@@ -1,0 +1,87 @@
+#include "tree/extents.h"
+
+#include <catch2/catch.hpp>
+#include <map>
+#include <random>
+
+#include "crypto/volume_key.h"
+#include "tree/apply.h"
+
+namespace patchfs {
+namespace {
+
+// One file whose tiny payloads are not sealed, since `apply` never opens them.
+struct Edited {
+  Edited() { version = inode = add(Create{Place{kRoot, Bytes(kSealedHeaderBytes, 'f')}, S_IFREG}); }
+
+  Id add(Change change) {
+    ++patches;
+    const Patch patch{{1, patches}, {0, patches, NodeId{1}}, {}, {}, {}, std::move(change)};
+    REQUIRE(is_well_formed(patch));
+    apply(patch, tree);
+    return patch.id;
+  }
+
+  void write(std::uint64_t offset, std::uint64_t length, Extents extents, std::uint64_t size) {
+    const Saw saw{version, load<Version>(tree, version).appends};
+    version = add(Write{inode, saw, offset, length, std::move(extents), size});
+  }
+
+  [[nodiscard]] Bytes read(Id id) const {
+    const auto content = load<Version>(tree, id);
+    Bytes bytes(content.size, '\0');
+    const Extents extents = content_of(tree, content);
+    for (const Extent& extent : extents) {
+      bytes.replace(extent.at, extent.length, extent.tiny, extent.skip, extent.length);
+    }
+    CHECK(total_length(extents) == content.filled);
+    return bytes;
+  }
+
+  MemoryTree tree;
+  std::uint64_t patches = 0;
+  Id inode;
+  Id version;
+};
+
+TEST_CASE("every replaced version can be rebuilt, with its appends") {
+  std::mt19937 random(GENERATE(range(0, 40)));
+  Edited file;
+  Bytes now;
+  std::map<Id, Bytes> history;
+  for (int step = 0; step < 40; ++step) {
+    const std::uint64_t offset = random() % 30;
+    const Bytes bytes(1 + random() % 12, static_cast<char>('0' + step));
+    const auto length = static_cast<std::uint32_t>(bytes.size());
+    switch (random() % 5) {
+      case 0:
+        now.resize(offset / 2 * (random() % 4));
+        file.write(0, 0, {}, now.size());
+        break;
+      case 1:
+        now += bytes;
+        file.add(Append{file.inode, file.version, {{.length = length, .tiny = bytes}}});
+        break;
+      case 2:
+        now.resize(std::max(now.size(), offset + length));
+        now.replace(offset, length, length, '\0');
+        file.write(offset, length, {}, now.size());
+        break;
+      default:
+        now.resize(std::max(now.size(), offset + length));
+        now.replace(offset, length, bytes);
+        file.write(offset, length, {{.at = offset, .length = length, .tiny = bytes}}, now.size());
+    }
+    history[file.version] = now;
+  }
+  for (const auto& [version, bytes] : history) CHECK(file.read(version) == bytes);
+
+  file.add(Collect{{}, kEndOfTime});
+  CHECK(file.read(file.version) == now);
+  for (const auto& [version, bytes] : history) {
+    CHECK(find<Version>(file.tree, version).has_value() == (version == file.version));
+  }
+}
+
+}  // namespace
+}  // namespace patchfs
