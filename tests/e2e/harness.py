@@ -81,6 +81,15 @@ def is_mounted(path: Path) -> bool:
     return any(line.split(b" ")[4] == field for line in lines)
 
 
+def answers(path: Path) -> bool:
+    """False for the mount of a dead daemon, on which the kernel may still answer a stat."""
+    try:
+        os.statvfs(path)
+    except OSError:
+        return False
+    return True
+
+
 class Entry(NamedTuple):
     """All that a mount shows of one name."""
 
@@ -217,7 +226,7 @@ class Site:
         def is_up() -> bool:
             assert process.poll() is None, f"the daemon of {self.name} ended:\n{self.log()}"
             if mount:
-                return os.path.ismount(self.mount)
+                return answers(self.mount) and is_mounted(self.mount)
             return run("sitectl", "status", self.state).returncode == 0
 
         wait_until(is_up, f"the daemon of {self.name}")
