@@ -1,9 +1,12 @@
 #include "store/lmdb_database.h"
 
 #include <fcntl.h>
+#include <xxhash.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
+#include <cstring>
 
 #include "core/descriptor.h"
 #include "store/lmdb_handles.h"
@@ -23,9 +26,37 @@ Error damage(const std::filesystem::path& path, std::string_view cause) {
                       path.string(), cause)};
 }
 
+thread_local volatile std::sig_atomic_t inside_lmdb = 0;
+
+struct InsideLmdb {
+  InsideLmdb() { inside_lmdb = inside_lmdb + 1; }
+  ~InsideLmdb() { inside_lmdb = inside_lmdb - 1; }
+};
+
+// LMDB has no checksums, so each value ends with these. The key has its own, so that it can be
+// checked without reading a long value.
+struct Sums {
+  std::uint32_t key = 0;
+  std::uint32_t value = 0;
+};
+
+std::uint32_t sum_of(ByteView bytes) {
+  return static_cast<std::uint32_t>(XXH3_64bits(bytes.data(), bytes.size()));
+}
+
+int put_row(const lmdb::Cursor& cursor, Row row, unsigned flags) {
+  MDB_val key = value_of(row.key);
+  MDB_val space{row.value.size() + sizeof(Sums), nullptr};
+  if (const int rc = mdb_cursor_put(cursor.get(), &key, &space, flags | MDB_RESERVE)) return rc;
+  const Sums sums{sum_of(row.key), sum_of(row.value)};
+  auto* const bytes = static_cast<char*>(space.mv_data);
+  std::memcpy(bytes + row.value.copy(bytes, row.value.size()), &sums, sizeof sums);
+  return MDB_SUCCESS;
+}
+
 int write_changes(const lmdb::Txn& txn, MDB_dbi table, const WriteSet::Changes& changes) {
   lmdb::Cursor cursor;
-  if (const int rc = lmdb::open(txn, table, cursor)) return rc;
+  if (const int rc = lmdb::open_cursor(txn, table, cursor)) return rc;
   MDB_val key{};
   MDB_val value{};
   const int found = mdb_cursor_get(cursor.get(), &key, &value, MDB_LAST);
@@ -37,9 +68,8 @@ int write_changes(const lmdb::Txn& txn, MDB_dbi table, const WriteSet::Changes& 
     key = value_of(changed_key);
     int rc = MDB_SUCCESS;
     if (new_value) {
-      value = value_of(*new_value);
       // Appending fills each page, where an insertion would split it in half.
-      rc = mdb_cursor_put(cursor.get(), &key, &value, past_end ? MDB_APPEND : 0);
+      rc = put_row(cursor, {changed_key, *new_value}, past_end ? MDB_APPEND : 0);
     } else if (!past_end) {
       rc = mdb_cursor_get(cursor.get(), &key, &value, MDB_SET);
       if (rc == MDB_NOTFOUND) continue;
@@ -65,6 +95,7 @@ class LmdbDatabase final : public Database {
   }
 
   Result<void> open() {
+    const InsideLmdb inside;
     lmdb::Txn txn;
     PATCHFS_TRY(open_file(MDB_RDONLY, txn));
     PATCHFS_TRY(check_format(txn));  // First, since another format may have other tables.
@@ -74,20 +105,19 @@ class LmdbDatabase final : public Database {
 
   [[nodiscard]] std::optional<ByteView> get(Table table, ByteView key) const override {
     if (key.empty()) return std::nullopt;
-    const std::optional<Row> row = seek(table, key, MDB_SET);
+    const std::optional<Row> row = seek(table, key, [&](ByteView found) { return found == key; });
     if (!row) return std::nullopt;
     return row->value;
   }
 
   [[nodiscard]] std::optional<Row> first(Table table, ByteView from,
                                          ByteView until) const override {
-    const std::optional<Row> row = seek(table, from, from.empty() ? MDB_FIRST : MDB_SET_RANGE);
-    if (row && !until.empty() && row->key >= until) return std::nullopt;
-    return row;
+    return seek(table, from, [&](ByteView found) { return until.empty() || found < until; });
   }
 
   [[nodiscard]] Result<void> commit(std::initializer_list<const WriteSet*> sets) override {
     constexpr std::string_view kVerb = "write";
+    const InsideLmdb inside;
     lmdb::Txn txn;
     PATCHFS_TRY(check(lmdb::begin(env_, 0, txn), kVerb));
     for (const WriteSet* set : sets) {
@@ -133,7 +163,7 @@ class LmdbDatabase final : public Database {
   }
 
   Result<void> open_file(unsigned txn_flags, lmdb::Txn& txn) {
-    PATCHFS_TRY(check(lmdb::open(path_.c_str(), 0, env_), "open"));
+    PATCHFS_TRY(check(lmdb::open_env(path_.c_str(), 0, env_), "open"));
     // LMDB aborts when it trips over a damaged page. The remedy comes first.
     mdb_env_set_assert(env_.get(), [](MDB_env* env, const char* cause) {
       const char* path = "";
@@ -148,7 +178,7 @@ class LmdbDatabase final : public Database {
     MDB_val key = value_of(kFormatKey);
     MDB_val value{};
     if (mdb_dbi_open(txn.get(), lmdb::kTableNames[index_of(Table::meta)], 0, &meta) != 0 ||
-        mdb_get(txn.get(), meta, &key, &value) != 0 || value.mv_size != sizeof(kStoreFormat)) {
+        mdb_get(txn.get(), meta, &key, &value) != 0 || value.mv_size < sizeof(kStoreFormat)) {
       return fail(damage(path_, "it states no format"));
     }
     const auto format = key_part<std::uint32_t>(view_of(value));
@@ -171,19 +201,51 @@ class LmdbDatabase final : public Database {
   Result<void> start_reading() {
     PATCHFS_TRY(check(lmdb::begin(env_, MDB_RDONLY, reader_), "read"));
     for (std::size_t table = 0; table < kTableCount; ++table) {
-      PATCHFS_TRY(check(lmdb::open(reader_, tables_[table], cursors_[table]), "read"));
+      PATCHFS_TRY(check(lmdb::open_cursor(reader_, tables_[table], cursors_[table]), "read"));
     }
     return {};
   }
 
+  void expect_whole(bool is_whole) const {
+    if (!is_whole) throw StoreDamaged(damage(path_, "a row fails its checksum").what);
+  }
+
+  // A row whose key is checked, and the checksum that its value should have.
+  struct Visited {
+    Row row;
+    std::uint32_t value_sum = 0;
+  };
+
   // A cursor looks in its current page first, which makes scans and nearby reads cheap.
-  [[nodiscard]] std::optional<Row> seek(Table table, ByteView target, MDB_cursor_op how) const {
+  [[nodiscard]] std::optional<Visited> move(Table table, MDB_cursor_op how,
+                                            ByteView target = {}) const {
     MDB_val key = value_of(target);
     MDB_val value{};
     const int rc = mdb_cursor_get(cursors_[index_of(table)].get(), &key, &value, how);
     if (rc == MDB_NOTFOUND) return std::nullopt;
     check_read(rc);
-    return Row{view_of(key), view_of(value)};
+    Sums sums;
+    expect_whole(value.mv_size >= sizeof sums);
+    const Row row{view_of(key), view_of(value).substr(0, value.mv_size - sizeof sums)};
+    std::memcpy(&sums, row.value.data() + row.value.size(), sizeof sums);
+    expect_whole(sums.key == sum_of(row.key));
+    return Visited{row, sums.value};
+  }
+
+  // The first row from `target` on, if its key is wanted.
+  template <class Test>
+  [[nodiscard]] std::optional<Row> seek(Table table, ByteView target, Test is_wanted) const {
+    const InsideLmdb inside;
+    const auto found = move(table, target.empty() ? MDB_FIRST : MDB_SET_RANGE, target);
+    // A damaged key misleads the search, and a row that is missed reads as a hole or a deleted
+    // file. Nothing was missed if two whole, adjacent keys enclose the target.
+    if (!target.empty() && (!found || found->row.key != target)) {
+      const auto before = move(table, found ? MDB_PREV : MDB_LAST);
+      expect_whole((!before || before->row.key < target) && (!found || target < found->row.key));
+    }
+    if (!found || !is_wanted(found->row.key)) return std::nullopt;
+    expect_whole(found->value_sum == sum_of(found->row.value));
+    return found->row;
   }
 
   std::filesystem::path path_;
@@ -202,6 +264,8 @@ Result<void> sync_parent(const std::filesystem::path& path) {
 }
 
 }  // namespace
+
+bool is_inside_lmdb() { return inside_lmdb != 0; }
 
 Result<std::unique_ptr<Database>> create_lmdb(const std::filesystem::path& path) {
   if (!Descriptor(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600))) {

@@ -14,8 +14,11 @@ constexpr ByteView kFormatKey = "format";
 // Makes an empty database of the current format in the file `path`, which must not exist.
 Result<std::unique_ptr<Database>> create_lmdb(const std::filesystem::path& path);
 
-// Refuses a missing file, a damaged one, and any format but kStoreFormat. LMDB has no checksums, so
-// damage further in shows only when it is read.
+// Refuses a missing file, a damaged one, and any format but kStoreFormat. Damage further in shows
+// when it is read: each row has a checksum.
 Result<std::unique_ptr<Database>> open_lmdb(const std::filesystem::path& path);
+
+// Whether this thread is in a call to LMDB, which a damaged page can crash. For signal handlers.
+bool is_inside_lmdb();
 
 }  // namespace patchfs

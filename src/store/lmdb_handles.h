@@ -27,7 +27,7 @@ static_assert(kTableNames.size() == kTableCount);
 
 // Each of these returns LMDB's code.
 
-inline int open(const char* path, unsigned flags, Env& env) {
+inline int open_env(const char* path, unsigned flags, Env& env) {
   // Address space only: the file grows as it fills.
   constexpr std::size_t kMapBytes = std::size_t{1} << 40;
   MDB_env* handle = nullptr;
@@ -45,7 +45,7 @@ inline int begin(const Env& env, unsigned flags, Txn& txn) {
   return rc;
 }
 
-inline int open(const Txn& txn, MDB_dbi table, Cursor& cursor) {
+inline int open_cursor(const Txn& txn, MDB_dbi table, Cursor& cursor) {
   MDB_cursor* handle = nullptr;
   const int rc = mdb_cursor_open(txn.get(), table, &handle);
   cursor.reset(handle);

@@ -24,7 +24,7 @@ bool has_lost_pages(const Env& env, const Txn& txn, std::uintmax_t file_bytes) {
   if (first_absent > info.me_last_pgno) return false;
 
   Cursor cursor;
-  if (open(txn, kFreeList, cursor) != MDB_SUCCESS) return true;
+  if (open_cursor(txn, kFreeList, cursor) != MDB_SUCCESS) return true;
   std::size_t absent_and_free = 0;
   MDB_val key{};
   MDB_val pages{};
@@ -42,7 +42,7 @@ bool has_lost_pages(const Env& env, const Txn& txn, std::uintmax_t file_bytes) {
 bool probe(const char* path, std::uintmax_t file_bytes) {
   Env env;
   Txn txn;
-  if (open(path, MDB_RDONLY | MDB_NOLOCK, env) != MDB_SUCCESS) return true;
+  if (open_env(path, MDB_RDONLY | MDB_NOLOCK, env) != MDB_SUCCESS) return true;
   mdb_env_set_assert(env.get(), [](MDB_env*, const char*) { _exit(EXIT_FAILURE); });
   if (begin(env, MDB_RDONLY, txn) != MDB_SUCCESS) return true;
   if (has_lost_pages(env, txn, file_bytes)) return false;
@@ -50,7 +50,7 @@ bool probe(const char* path, std::uintmax_t file_bytes) {
     MDB_dbi table = 0;
     Cursor cursor;
     if (mdb_dbi_open(txn.get(), name, 0, &table) != MDB_SUCCESS) continue;
-    if (open(txn, table, cursor) != MDB_SUCCESS) continue;
+    if (open_cursor(txn, table, cursor) != MDB_SUCCESS) continue;
     for (const MDB_cursor_op end : {MDB_FIRST, MDB_LAST}) {
       MDB_val key{};
       MDB_val value{};
