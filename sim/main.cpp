@@ -1,6 +1,7 @@
 // patchfs-sim: the command line. The work of each subcommand is done elsewhere.
 #include <CLI/CLI.hpp>
 
+#include <charconv>
 #include <cstdio>
 #include <exception>
 #include <string>
@@ -8,6 +9,7 @@
 #include "core/address.h"
 #include "core/result.h"
 #include "core/units.h"
+#include "sim/commands.h"
 #include "sim/link/command.h"
 
 namespace patchfs {
@@ -33,6 +35,62 @@ CLI::Option* add_parsed(CLI::App& command, const std::string& name, T& value,
   };
   return command.add_option_function<std::string>(name, store, help);
 }
+
+int exit_code_of(const Result<void>& result) {
+  std::fflush(stdout);
+  return result ? kDone : complain(kFailed, result.error().what);
+}
+
+// CLI11 would take 010 for eight, and clamp what is too large.
+Result<std::uint64_t> parse_number(std::string_view text) {
+  std::uint64_t number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error == std::errc{} && end == text.end()) return number;
+  return fail(std::errc::invalid_argument, "`{}` is not a whole number from 0 to {}",
+              printable(text), UINT64_MAX);
+}
+
+struct RunCommand {
+  sim::Batch batch;
+
+  CLI::App* add_to(CLI::App& app) {
+    CLI::App* command =
+        app.add_subcommand("run", "Check the guarantees under random work and faults");
+    add_parsed(*command, "--seed", batch.first_seed, parse_number, "The seed of the first run")
+        ->type_name("N")
+        ->required();
+    add_parsed(*command, "--runs", batch.runs, parse_number,
+               "How many seeds to run, counting up (default: 1)")
+        ->type_name("K");
+    command->add_flag("--trace", batch.trace, "Print every call, fault and patch");
+    command->add_flag("--keep-going", batch.keep_going, "Go on after a seed fails");
+    return command;
+  }
+
+  [[nodiscard]] int run() const {
+    if (batch.runs == 0) return complain(kWrongUsage, "--runs is 0\nAsk for one run or more.");
+    return exit_code_of(sim::run_batch(batch));
+  }
+};
+
+struct ScenarioCommand {
+  std::string path;
+
+  CLI::App* add_to(CLI::App& app) {
+    CLI::App* command =
+        app.add_subcommand("scenario", "Show what a partition does to some work, in every order");
+    command->add_option("FILE", path, "The scenario")->required();
+    command->footer(
+        "A scenario looks like this (docs/simulator.md has the rest):\n"
+        "  sites oslo lima\n"
+        "  oslo write plan.txt \"draft\"\n"
+        "  partition oslo | lima\n"
+        "  oslo write plan.txt \"ship in May\"\n"
+        "  lima rm plan.txt\n"
+        "  heal");
+    return command;
+  }
+};
 
 struct LinkCommand {
   Address listen;
@@ -66,15 +124,18 @@ struct LinkCommand {
     if (shape.delay > std::chrono::hours(1)) {
       return complain(kWrongUsage, "--delay is over an hour\nFor an outage, cut the link.");
     }
-    const Result<void> result = run_link(listen, target, shape);
-    return result ? kDone : complain(kFailed, result.error().what);
+    return exit_code_of(run_link(listen, target, shape));
   }
 };
 
 int run(int argc, char** argv) {
   CLI::App app("Simulates sites and the links between them.", "patchfs-sim");
   app.require_subcommand(0, 1);
+  RunCommand random;
+  ScenarioCommand scenario;
   LinkCommand link;
+  const CLI::App* const run_command = random.add_to(app);
+  const CLI::App* const scenario_command = scenario.add_to(app);
   const CLI::App* const link_command = link.add_to(app);
 
   try {
@@ -85,6 +146,8 @@ int run(int argc, char** argv) {
     return complain(kWrongUsage, fmt::format("{}\nRun with --help for the usage.", error.what()));
   }
 
+  if (run_command->parsed()) return random.run();
+  if (scenario_command->parsed()) return exit_code_of(sim::run_scenario(scenario.path));
   if (link_command->parsed()) return link.run();
   fmt::print(stderr, "{}", app.help());
   return kWrongUsage;

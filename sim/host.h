@@ -1,0 +1,129 @@
+// One simulated machine. It does for a Node what the daemon does, in virtual time.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "node/node.h"
+#include "sim/disk.h"
+#include "sim/kernel.h"
+#include "sim/network.h"
+
+namespace patchfs::sim {
+
+class Host;
+
+// Must not call the node back from `issued`.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+  virtual void issued(Host& /*host*/, const Patch& /*patch*/) {}
+  virtual void stepped(Host& /*host*/) {}
+  virtual void restarted(Host& /*host*/) {}  // Before the first step after a crash.
+};
+
+// What all machines share.
+struct World {
+  explicit World(std::uint64_t seed) : random(seed), network(timeline, random) {}
+
+  Random random;
+  Timeline timeline;
+  Network network;
+  Observer* observer = nullptr;
+};
+
+struct HostOptions {
+  std::string name;  // Of the node and its site.
+  bool listens = true;
+  Tuning tuning;
+  Duration commit_time = std::chrono::milliseconds(4);    // At most; each is drawn anew.
+  Duration withdraw_time = std::chrono::milliseconds(1);  // Likewise.
+};
+
+enum class Crash : std::uint8_t { kill, power_loss };
+
+class Host final : public Endpoint, public Clock {
+ public:
+  Host(World& world, std::size_t index, HostOptions options);
+
+  // A new host begins with one of these two. It knocks until it is welcomed, or told that the token
+  // has expired.
+  void found();
+  void knock_with(const Token& token);
+
+  // Stops at once, in the middle of a commit if one is out. Requires: is_up().
+  void crash(Crash how);
+  void restart();
+
+  [[nodiscard]] std::size_t index() const { return index_; }
+  [[nodiscard]] const std::string& name() const { return options_.name; }
+  [[nodiscard]] NodeId id() const { return identity_.id(); }
+  [[nodiscard]] HostOptions& options() { return options_; }  // Tuning is read at each start.
+  [[nodiscard]] bool is_knocking() const { return knocking_as_.has_value(); }
+  [[nodiscard]] bool is_member() const { return key_.has_value(); }
+  [[nodiscard]] bool is_up() const { return node_ != nullptr; }
+  [[nodiscard]] bool is_ready() const { return kernel_.has_value(); }
+  [[nodiscard]] bool is_committing() const { return committing_; }
+
+  // Requires: is_up(). The node steps as soon as time runs again.
+  Node& node();
+  [[nodiscard]] const Node& inspect() const { return *node_; }
+  // Requires: is_ready(). A crash ends it, with all that it holds open.
+  Kernel& kernel() { return kernel_.value(); }
+  Disk& disk() { return disk_; }
+  [[nodiscard]] const VolumeKey& key() const { return key_.value(); }
+
+  // Lets time pass until all that was written is durable, or a commit has failed.
+  Result<void> fsync();
+
+  [[nodiscard]] Instant now() const override { return world_.timeline.now(); }
+  [[nodiscard]] Time wall() const override;
+  void set_wall(Time time, bool runs = true);
+
+  struct Counts {
+    std::uint64_t commits = 0;
+    std::uint64_t failed_commits = 0;
+    std::uint64_t cut_commits = 0;  // By a crash between their steps.
+    std::uint64_t withdrawals = 0;
+  };
+  [[nodiscard]] const Counts& counts() const { return counts_; }
+
+  [[nodiscard]] const PublicKey& transport_key() const override;
+  [[nodiscard]] const std::vector<Contact>& contacts() const override { return contacts_; }
+  void deliver(const Frame& frame) override;
+
+ private:
+  [[nodiscard]] Member member() const;
+  void knock_again();
+  void start();
+  void step_at(Instant when);
+  void step();
+  void start_commit(const Commit& commit);
+  void start_withdrawal(Stale stale);
+  // Unless the host crashes first.
+  void within(Duration longest, std::function<void()> action);
+
+  World& world_;
+  std::size_t index_;
+  HostOptions options_;
+  Identity identity_;
+  Disk disk_;
+  std::optional<PublicKey> knocking_as_;
+  std::optional<Welcome> welcome_;
+  std::optional<VolumeKey> key_;
+
+  Time wall_{1'893'456'000};  // The start of 2030.
+  std::optional<Instant> wall_runs_since_;
+
+  std::uint64_t crashes_ = 0;
+  std::unique_ptr<Node> node_;
+  std::optional<Kernel> kernel_;
+  std::vector<Contact> contacts_;
+  Instant next_step_ = Instant::max();
+  bool committing_ = false;
+  std::optional<Commit> commit_;  // Handed out, and not yet run.
+  Counts counts_;
+};
+
+}  // namespace patchfs::sim
