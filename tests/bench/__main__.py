@@ -1,0 +1,24 @@
+"""Runs the benchmarks that are named, on real daemons and mounts. Each checks its own results."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import backlog
+import healing
+import size
+import tree
+from harness import Cluster
+
+BENCHMARKS = {"tree": tree, "healing": healing, "backlog": backlog, "size": size}
+
+parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+parser.add_argument("names", nargs="+", choices=BENCHMARKS)
+for name in parser.parse_args().names:
+    print(f"\n{name}: {BENCHMARKS[name].__doc__}", flush=True)
+    with tempfile.TemporaryDirectory(prefix="patchfs-bench-") as root:
+        cluster = Cluster(Path(root))
+        try:
+            BENCHMARKS[name].run(cluster)
+        finally:
+            cluster.close()
