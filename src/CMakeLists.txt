@@ -2,7 +2,7 @@
 patchfs_library(core core patchfs_schema fmt::fmt tl::expected
   absl::btree absl::flat_hash_map absl::flat_hash_set absl::function_ref)
 patchfs_library(crypto crypto patchfs_core PkgConfig::sodium PkgConfig::xxhash)
-patchfs_library(store store patchfs_core PkgConfig::lmdb)
+patchfs_library(store store patchfs_core PkgConfig::lmdb PkgConfig::xxhash)
 patchfs_library(chunks chunks patchfs_store patchfs_crypto PkgConfig::zstd)
 patchfs_library(tree tree patchfs_store patchfs_crypto)
 patchfs_library(queue queue patchfs_tree patchfs_chunks)

@@ -8,13 +8,21 @@
 #include <cstring>
 
 #include "daemon/files.h"
+#include "store/lmdb_database.h"
 
 namespace patchfs {
 namespace {
 
 std::atomic<const char*> last_words = nullptr;
 
-void say_last_words(int /*signal*/) {
+// What SIGSEGV did before the outermost guard.
+struct sigaction usual_segv{};
+
+void say_last_words(int signal) {
+  if (signal == SIGSEGV && !is_inside_lmdb()) {
+    sigaction(SIGSEGV, &usual_segv, nullptr);  // Our own bug. It strikes again on return.
+    return;
+  }
   const char* const text = last_words;
   [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, text, std::strlen(text));
   _exit(EXIT_FAILURE);
@@ -42,6 +50,7 @@ CrashAsDamage::CrashAsDamage(const std::filesystem::path& directory,
     : message_(fmt::format("{}: {}\n", program_invocation_short_name,
                            explanation(directory, "reading it crashed this process"))),
       outer_message_(last_words.exchange(message_.c_str())) {
+  if (outer_message_ == nullptr) sigaction(SIGSEGV, nullptr, &usual_segv);
   struct sigaction action{};
   action.sa_handler = say_last_words;
   for (const int number : signals) {

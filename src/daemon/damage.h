@@ -15,7 +15,7 @@ namespace patchfs {
 Error explain(const StoreDamaged& damage, const std::filesystem::path& directory);
 
 // LMDB trusts its file, so damage can end in a signal. While this lives, each of `signals` prints
-// the explanation and exits with 1. Guards may nest.
+// the explanation and exits with 1. SIGSEGV does so only inside LMDB. Guards may nest.
 class CrashAsDamage {
  public:
   CrashAsDamage(const std::filesystem::path& directory, std::initializer_list<int> signals);

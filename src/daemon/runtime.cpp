@@ -23,8 +23,8 @@ Runtime::Runtime(const StateDirectory& directory, int stop_signals, NodeSettings
     : directory_(directory),
       stop_signals_(stop_signals),
       settings_(std::move(settings)),
-      // The database is the only file of ours that is mapped, and so can raise this.
-      crash_guard_(directory.path(), {SIGBUS}),
+      // The database is the only file of ours that is mapped, and so can raise SIGBUS.
+      crash_guard_(directory.path(), {SIGBUS, SIGSEGV}),
       poller_(std::move(poller)),
       stored_(std::move(stored)),
       requests_({.node = node(),

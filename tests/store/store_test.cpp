@@ -229,6 +229,22 @@ TEST_CASE_METHOD(OnDisk, "a file that is overwritten is refused") {
   expect_refusal("is damaged");
 }
 
+TEST_CASE_METHOD(OnDisk, "a flipped bit neither changes a row nor hides it") {
+  WriteSet rows;
+  for (const char* key : {"key 2", "key 4", "key 6"}) {
+    rows.set(Table::record, key, Bytes("value of ") + key[4]);
+  }
+  commit(rows);
+  database.reset();
+  const ByteView text = GENERATE("key 4", "value of 4");
+  Bytes bytes = contents_of(path);
+  raw(bytes)[bytes.find(text) + text.size() - 1] ^= GENERATE(1, 2, 4, 64);
+  std::ofstream(path) << bytes;
+  REQUIRE(reopen());
+  CHECK_THROWS_AS(database->get(Table::record, "key 4"), StoreDamaged);
+  CHECK_THROWS_AS(database->first(Table::record, "key 3", "key 5"), StoreDamaged);
+}
+
 TEST_CASE_METHOD(OnDisk, "a whole file that lacks its last, free pages opens") {
   for (int i = 0; i < 5; ++i) commit(numbered_rows(1, "x"));  // Gives LMDB pages to reuse.
   const WriteSet made = numbered_rows(1, Bytes(kMiB, 'x'));
