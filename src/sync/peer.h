@@ -19,6 +19,7 @@ struct Peer {
   Report report;  // Its latest. The stream is 0 if there has been none.
   // Both sides have heard each other lately, and their logs agree.
   bool connected = false;
+  Restored restored{};  // What this node found in that report, and says in its own.
   std::string split;    // Why its logs and ours cannot go on together, or empty.
   std::string mistake;  // What was wrong with what it last sent, or empty.
   Instant mistake_at;

@@ -97,7 +97,8 @@ Report Replicator::report_for(const Peer& peer) const {
                 .hears_you = is_heard(peer),
                 .full = appetite_.full,
                 .missing = standing_.missing,
-                .record = standing_.record};
+                .record = standing_.record,
+                .restored = peer.restored};
   if (const auto& progress = parts_.copy.progress()) {
     report.copy_after = progress->after;
     return report;
@@ -141,7 +142,8 @@ Instant Replicator::send_report(Peer& peer) {
 // Whether the peer would act on the difference. The rest can wait for the heartbeat.
 bool Replicator::is_news(const Report& report, const Report& last) const {
   const auto gist = [](const Report& of) {
-    return std::tuple(of.stream, of.hears_you, of.full, of.missing == 0, of.copy_after.has_value());
+    return std::tuple(of.stream, of.hears_you, of.full, of.missing == 0, of.copy_after.has_value(),
+                      of.restored);
   };
   const auto is_same = [&](const LogReport& one, const LogReport& other) {
     return one.wanted == other.wanted &&

@@ -59,7 +59,7 @@ class Replicator {
   Result<void> on_item(Peer& peer, const Item& item);
   Result<void> on_batch(Peer& peer, const PackedBatch& packed);
   Result<ChunkId> keep(const Chunk& chunk);
-  [[nodiscard]] std::string find_split(const Report& report) const;
+  [[nodiscard]] Restored find_restored(const Report& report) const;
   void restart_inlet(Peer& peer);
   void unpin_early_chunks(Peer& peer);
 

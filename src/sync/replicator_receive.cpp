@@ -5,6 +5,24 @@
 #include "sync/replicator.h"
 
 namespace patchfs {
+namespace {
+
+// Often only one of the two has the evidence, so each heeds the other's finding too.
+std::string describe_split(Restored ours, Restored theirs) {
+  if (ours == Restored::sender || theirs == Restored::receiver) {
+    return "it remembers more of this node than this node does: this state directory is a "
+           "restored backup or a clone\nCopy unsent work out of this mount, and join again with a "
+           "new state directory.";
+  }
+  if (ours == Restored::receiver || theirs == Restored::sender) {
+    return "it has lost what it once held: its state directory is a restored backup or a "
+           "clone\nCopy unsent work out of its mount, and have it join again with a new state "
+           "directory.";
+  }
+  return {};
+}
+
+}  // namespace
 
 bool Replicator::receive(const PublicKey& from, ByteView frame) {
   meet_members();
@@ -38,7 +56,8 @@ Result<void> Replicator::on(Peer& peer, Report report) {
   if (!is_heard(peer) || report.stream != peer.report.stream)
     peer.heartbeat_due = {};  // Answer at once.
   peer.heard = parts_.clock.now();
-  peer.split = find_split(report);
+  peer.restored = find_restored(report);
+  peer.split = describe_split(peer.restored, report.restored);
   if (!peer.sending || peer.sending->outlet.stream() != report.stream) {
     peer.sending.reset();
     peer.promises_sent.clear();
@@ -52,24 +71,18 @@ Result<void> Replicator::on(Peer& peer, Report report) {
   return {};
 }
 
-std::string Replicator::find_split(const Report& report) const {
-  if (report.copy_after || parts_.copy.progress()) return {};
+Restored Replicator::find_restored(const Report& report) const {
+  if (report.copy_after || parts_.copy.progress()) return Restored::neither;
   const LogReport mine = report.of(parts_.logs.self());
-  if (mine.chain && !parts_.logs.agrees(mine.node, mine.held, *mine.chain)) {
-    return "it holds patches of this node that this node does not: this state directory is a "
-           "restored backup or a clone\nCopy unsent work out of this mount, and join again with a "
-           "new state directory.";
+  if ((mine.chain && !parts_.logs.agrees(mine.node, mine.held, *mine.chain)) ||
+      mine.promise > standing_.promise) {
+    return Restored::sender;
   }
   const auto was_dropped = [&](const LogReport& theirs) {
     const Log* log = parts_.logs.find(theirs.node);
     return log != nullptr && theirs.held < log->dropped;
   };
-  if (std::ranges::any_of(report.logs, was_dropped)) {
-    return "it has lost patches that it once held: its state directory is a restored backup or a "
-           "clone\nCopy unsent work out of its mount, and have it join again with a new state "
-           "directory.";
-  }
-  return {};
+  return std::ranges::any_of(report.logs, was_dropped) ? Restored::receiver : Restored::neither;
 }
 
 Result<void> Replicator::on(Peer& peer, const Piece& piece) {

@@ -28,6 +28,8 @@ struct LogReport {
   PATCHFS_FIELDS(LogReport, node, held, shown, promise, wanted, chain);
 };
 
+enum class Restored : std::uint32_t { neither, sender, receiver };
+
 struct Report {
   std::uint64_t stream = 0;
   std::uint64_t received = 0;
@@ -38,8 +40,9 @@ struct Report {
   std::uint64_t missing = 0;
   RecordSummary record;
   std::optional<Bytes> copy_after;
+  Restored restored{};
   PATCHFS_FIELDS(Report, stream, received, credit, logs, hears_you, full, missing, record,
-                 copy_after);
+                 copy_after, restored);
 
   [[nodiscard]] LogReport of(NodeId node) const;  // Empty if it does not know that node.
 };
