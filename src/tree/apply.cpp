@@ -57,8 +57,12 @@ class Applier {
   void operator()(const Rename& rename) {
     if (!can_move(rename.move) || (rename.swap && !can_move(*rename.swap))) return;
     if (rename.target) unlink(*rename.target, true);
+    // A file would give way to a directory that has yet to leave.
+    const bool swap_first = rename.swap && load<Link>(tree_, rename.swap->link).is_directory() &&
+                            !load<Link>(tree_, rename.move.link).is_directory();
+    if (swap_first) move(*rename.swap);
     move(rename.move);
-    if (rename.swap) move(*rename.swap);
+    if (rename.swap && !swap_first) move(*rename.swap);
   }
 
   void operator()(const SetAttributes& set) {
