@@ -35,9 +35,9 @@ Result<void> Volume::open(FileId file) {
   PATCHFS_TRY(found);
   const auto& [known, inode] = *found;
   if (inode.is_directory()) return fail(std::errc::is_a_directory);
-  // It lost its name after the kernel looked it up.
-  if (inode.names == 0 && !known->orphan) return fail(std::errc::no_such_file_or_directory);
   ++known->opens;
+  // It lost its name after the kernel looked it up. If it was replaced, the name was never absent.
+  if (inode.names == 0 && !known->orphan) files_.review(known->inode);
   return {};
 }
 
