@@ -42,6 +42,8 @@ struct Effects {
   // They are shown now. Have the kernel drop these too: the pages that it may have read meanwhile,
   // and whatever local calls have added to the changes.
   std::optional<Stale> shown;
+  // Have it drop these too: the node has removed a needless copy, or a write has brought one back.
+  Stale tidied;
 
   bool fetched = false;  // Reads that waited for bytes may be tried again.
   Instant wake;          // When the next step is due, if nothing else happens.

@@ -10,6 +10,7 @@ Effects Node::step() {
   const Instant now = state.environment.clock.now();
   Effects effects;
   const std::optional<Instant> volume_due = is_ready() ? state.volume.tick() : std::nullopt;
+  effects.tidied = state.volume.take_tidied();
   if (now >= state.work_due) state.work_due = state.work(effects);
   effects.wake =
       std::min({state.work_due, volume_due.value_or(Instant::max()), state.commit(effects)});

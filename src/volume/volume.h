@@ -75,6 +75,8 @@ class Volume {
   void chunks_arrived() { tidier_.nudge(); }
   // Does what is due. Returns when to call again, if there is more.
   std::optional<Instant> tick();
+  // What removing twin copies, and bringing them back, has made stale since the last call.
+  Stale take_tidied() { return files_.take_stale(); }
 
   // Require: the queue has upcoming patches ready. Both give what those make stale.
   Stale preview();
