@@ -13,6 +13,9 @@
 
 namespace patchfs {
 
+// Has the kernel resolve the path anew and repeat the call, once.
+constexpr auto kLookAgain = static_cast<std::errc>(ESTALE);
+
 // What a handler works with: libfuse's userdata.
 struct Context {
   Node& node;

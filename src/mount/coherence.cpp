@@ -48,7 +48,9 @@ double Coherence::lease_attributes(FileId file, const Stat& stat) {
 }
 
 void Coherence::renamed(FileId directory, ByteView name) {
-  if (withdrawal_) withdrawal_->names.erase({directory, Bytes(name)});
+  if (!withdrawal_) return;
+  auto entry = withdrawal_->names.extract({directory, Bytes(name)});
+  if (entry) withdrawal_->renamed.push_back(std::move(entry.value()));
 }
 
 void Coherence::opened(FileId file) { ++open_[file].handles; }
@@ -106,9 +108,8 @@ void Coherence::show(const Stale& stale) {
   if (!files.bytes().empty()) drop_behind_gate(std::move(files), [] {});
 
   Notices names;
-  for (const Stale::Name& name : stale.names) {
-    if (!done.names.contains(name)) names.drop_name(name.directory, name.name);
-  }
+  for (const Stale::Name& name : stale.names) names.drop_name(name.directory, name.name);
+  for (const Stale::Name& name : done.renamed) names.drop_name(name.directory, name.name);
   if (!names.bytes().empty()) notifier_.send(Notifier::Line::general, std::move(names));
 }
 

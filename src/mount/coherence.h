@@ -54,6 +54,7 @@ class Coherence {
  private:
   struct Withdrawal {
     absl::btree_set<Stale::Name> names;  // Dropped, and not cached since.
+    std::vector<Stale::Name> renamed;    // Dropped, but a leased entry may have moved there.
     absl::flat_hash_set<FileId> files;
     absl::flat_hash_set<FileId> touched;  // Any that the kernel has read since it dropped them.
     int rounds = 0;

@@ -13,9 +13,12 @@ constexpr std::uint64_t kCached = 0;
 constexpr std::uint64_t kDirect = 1;
 
 void on_open(Context& context, Request request, fuse_ino_t file, fuse_file_info* handle) {
-  if (request.accepts(open_handle(context, FileId{file}, *handle))) {
-    fuse_reply_open(request.take(), handle);
+  const Result<void> opened = open_handle(context, FileId{file}, *handle);
+  // Its name may mean another file by now.
+  if (!opened && opened.error().code == std::errc::no_such_file_or_directory) {
+    return request.refuse(kLookAgain);
   }
+  if (request.accepts(opened)) fuse_reply_open(request.take(), handle);
 }
 
 void on_release(Context& context, Request request, fuse_ino_t file, fuse_file_info* /*handle*/) {
@@ -63,8 +66,8 @@ void on_write(Context& context, Request request, fuse_ino_t id, const char* data
     return;
   }
 
-  // After a write through its cache, the kernel sends the fsync itself.
-  const bool must_sync = (flags & O_DSYNC) != 0 && (is_direct || (flags & O_DIRECT) != 0);
+  // For other handles the kernel sends the fsync itself.
+  const bool must_sync = is_direct && (flags & O_DSYNC) != 0;
   auto finish = [&waiters = context.waiters, write = std::move(request), length,
                  must_sync]() mutable {
     if (must_sync) return waiters.sync(std::move(write), length);

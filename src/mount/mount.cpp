@@ -32,7 +32,7 @@ struct Mount::Parts {
         coherence(notifier, clock, [&node] { node.withdrawn(); }),
         waiters(node, clock, coherence) {}
 
-  // Runs or refuses the request, unless it must wait.
+  // Runs the request, unless it must wait.
   bool try_handle(Message message);
 
   Context context;
@@ -51,13 +51,8 @@ bool Mount::Parts::try_handle(Message message) {
   const Coherence::Gate gate = coherence.gate();
   const bool passes = gate == Coherence::Gate::open || message.is_housekeeping() ||
                       (gate == Coherence::Gate::pages_only && message.moves_pages());
-  if (!passes) return false;
+  if (!passes || (message.changes_volume() && context.node.is_congested())) return false;
 
-  if (message.changes_volume() && context.node.is_congested()) {
-    const std::optional<Error>& error = context.node.commit_error();
-    if (error) message.refuse(session->fd(), error->code);
-    return error.has_value();
-  }
   context.message = message;
   session->dispatch(message);
   context.message = {};
@@ -109,6 +104,7 @@ Result<void> Mount::on_event() { return parts_->notifier.on_event(); }
 
 void Mount::after_step(const Effects& effects) {
   parts_->coherence.after_step(effects.shown, effects.withdraw);
+  for (const FileId file : effects.tidied.files) parts_->coherence.drop_pages(file, [] {});
   const bool read = parts_->waiters.after_step(effects.fetched);
   const bool handled =
       parts_->backlog->offer([&](Message message) { return parts_->try_handle(message); });

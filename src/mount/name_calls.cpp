@@ -9,8 +9,6 @@
 namespace patchfs {
 namespace {
 
-constexpr auto kStale = static_cast<std::errc>(ESTALE);
-
 fuse_entry_param to_entry(Context& context, FileId directory, ByteView name, const Found& found) {
   return {.ino = static_cast<fuse_ino_t>(found.file),
           .attr = to_posix(found.stat),
@@ -76,8 +74,8 @@ void on_create(Context& context, Request request, fuse_ino_t parent, const char*
                fuse_file_info* handle) {
   const Result<Found> found = make(context, request, FileId{parent}, name, {.mode = mode});
   if (!found && found.error().code == std::errc::file_exists && (handle->flags & O_EXCL) == 0) {
-    // Another site's file has appeared since the lookup. This has the kernel start over.
-    return request.refuse(kStale);
+    // Another site's file has appeared since the lookup.
+    return request.refuse(kLookAgain);
   }
   if (!request.accepts(found)) return;
   if (!request.accepts(open_handle(context, found->file, *handle))) {
