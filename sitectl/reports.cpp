@@ -153,7 +153,11 @@ std::string advice(const Json& status, const std::string& directory) {
                          list_of(away), away.size() == 1 ? "is" : "are",
                          away.size() == 1 ? "it returns" : "they return");
   }
-  if (flag(status, "full") && raw_text(status, "commit_error").empty()) {
+  if (flag(status, "jammed")) {
+    lines +=
+        "The queue has filled the disk, so even deleting is refused until it drains. "
+        "Connect every member, or free space on the disk.\n";
+  } else if (flag(status, "full") && raw_text(status, "commit_error").empty()) {
     lines += "The disk is full, so new data is refused. Delete files, or free space on it.\n";
     if (flag(status, "keeps_old_data") && number(status, "history_seconds") > 0) {
       lines += fmt::format("To let go of deleted data: sitectl set {} history 0\n", directory);

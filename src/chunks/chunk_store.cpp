@@ -62,6 +62,15 @@ Result<ChunkId> ChunkStore::add_sealed(ByteView sealed) {
   return *id;
 }
 
+Result<ChunkId> ChunkStore::borrow_sealed(ByteView sealed) {
+  PATCHFS_ASSERT(state_->key != nullptr);
+  const std::optional<ChunkId> id = intact_chunk_id(sealed);
+  std::optional<Bytes> plain = id ? open_chunk(*state_->key, sealed) : std::nullopt;
+  if (!plain) return fail(std::errc::bad_message, "a chunk is damaged");
+  state_->cache.insert(*id, std::make_shared<const Bytes>(*std::move(plain)));
+  return *id;
+}
+
 bool ChunkStore::holds(const ChunkId& id) const { return state_->holdings.holds(id); }
 
 Result<std::shared_ptr<const Bytes>> ChunkStore::read(const ChunkId& id) {

@@ -40,6 +40,8 @@ class ChunkStore {
   Added add(ByteView plain);
   // Takes what a peer's `read_sealed` gave. Fails if it is damaged.
   Result<ChunkId> add_sealed(ByteView sealed);
+  // The same, for a full disk: `read` finds it for a while, but it is not held. Needs the key.
+  Result<ChunkId> borrow_sealed(ByteView sealed);
 
   [[nodiscard]] bool holds(const ChunkId& id) const;
 

@@ -79,6 +79,7 @@ Json describe_status(const Context& context) {
   json["missing_chunks"] = status.chunks.missing_chunks;
   json["free_bytes"] = context.node.space().free_bytes;
   json["full"] = status.full;
+  json["jammed"] = status.jammed;
   json["commit_error"] = status.commit_error;
   Json& peers = json["peers"] = Json::array();
   for (const PeerStatus& peer : status.peers) peers.push_back(describe(peer));

@@ -12,6 +12,14 @@ std::uint64_t reserve_of(std::uint64_t total_bytes) {
   return std::min<std::uint64_t>(total_bytes / 4, 1024 * kMiB);
 }
 
+// A row can dirty a whole page, so a commit can take this many times the memory of its rows.
+constexpr std::uint64_t kCommitGrowth = 32;
+constexpr std::uint64_t kMinCommitBytes = 64 * kKiB;
+
+// A queued patch needs about this much more room before it gives any back.
+constexpr std::uint64_t kRetirementBytes = 1 * kKiB;
+constexpr std::uint64_t kMinJammedPatches = 1000;
+
 std::uint64_t draw(std::uint64_t seed, ByteView purpose) { return checksum(purpose, seed) | 1; }
 
 }  // namespace
@@ -37,8 +45,9 @@ Node::State::State(const Environment& given)
              given.tuning.volume),
       collector(store.rows(), queue, logs.self(), given.clock, environment.tuning),
       pacer(environment.tuning),
-      disk(given.segments.space()) {
-  volume.set_full(is_full());
+      disk(given.segments.space()),
+      spare_bytes(given.database.spare_bytes()) {
+  limit_volume();
 }
 
 std::size_t Node::State::waiting_bytes() const {
@@ -47,14 +56,34 @@ std::size_t Node::State::waiting_bytes() const {
 
 Segments::Space Node::State::space() const {
   const std::uint64_t reserve = reserve_of(disk.total_bytes);
-  const std::uint64_t claimed = reserve + waiting_bytes() + chunks.usage().frozen_bytes +
+  // Most of the reserve is for rows, which spare pages serve as well.
+  const std::uint64_t kept = reserve - std::min(spare_bytes, reserve / 4 * 3);
+  const std::uint64_t claimed = kept + waiting_bytes() + chunks.usage().frozen_bytes +
                                 (pacer.is_frozen() ? frozen.rows->memory_bytes : 0);
   return {disk.total_bytes - reserve,
           pacer.error() ? 0 : disk.free_bytes - std::min(disk.free_bytes, claimed)};
 }
 
 bool Node::State::is_congested() const {
-  return waiting_bytes() >= environment.tuning.buffer_bytes;
+  // A commit that does not fit would hold up all later ones, even those that free space.
+  return waiting_bytes() >= environment.tuning.buffer_bytes ||
+         store.rows().writes().memory_bytes >=
+             std::max(room_for_rows() / kCommitGrowth, kMinCommitBytes);
+}
+
+// Even a deletion takes room until it retires. A long queue must leave enough for that.
+bool Node::State::is_jammed() const {
+  if (!is_full()) return false;
+  std::uint64_t queued = 0;
+  for (const auto& [node, log] : logs.all()) queued += log.shown - log.retired;
+  const std::uint64_t needed =
+      std::min(reserve_of(disk.total_bytes) / 2, queued * kRetirementBytes);
+  return queued >= kMinJammedPatches && (pacer.error() || room_for_rows() < needed);
+}
+
+void Node::State::limit_volume() {
+  volume.set_full(is_full());
+  volume.set_jammed(is_jammed());
 }
 
 void Node::State::issue(Change change) {

@@ -17,6 +17,9 @@ struct Node::State {
   [[nodiscard]] Segments::Space space() const;
   [[nodiscard]] bool is_congested() const;
   [[nodiscard]] bool is_full() const { return space().free_bytes == 0; }
+  [[nodiscard]] std::uint64_t room_for_rows() const { return disk.free_bytes + spare_bytes; }
+  [[nodiscard]] bool is_jammed() const;
+  void limit_volume();
 
   void receive_from_outsider(const Frame& frame);
   void issue(Change change);
@@ -44,7 +47,8 @@ struct Node::State {
   Pacer pacer;
 
   Commit frozen;
-  Segments::Space disk;  // As last measured.
+  Segments::Space disk;           // As last measured.
+  std::uint64_t spare_bytes = 0;  // Inside the database.
   Instant disk_measured;
   Instant work_due;
   Instant promise_due;

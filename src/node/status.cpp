@@ -56,6 +56,7 @@ Status Node::status() const {
                 .history_seconds = settings_of(tree()).history_seconds.value_or(0),
                 .chunks = state.chunks.usage(),
                 .full = state.is_full(),
+                .jammed = state.is_jammed(),
                 .commit_error = commit_error().value_or(Error{}).what};
   scan_group(tree(), kVolume, Kind::conflict, [&](Row /*copy*/) { return ++status.conflicts > 0; });
   for (const auto& [node, log] : state.logs.all()) {

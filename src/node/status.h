@@ -39,6 +39,7 @@ struct Status {
   std::uint64_t conflicts = 0;
   ChunkStore::Usage chunks;
   bool full = false;         // New data is refused.
+  bool jammed = false;       // So is every other change, until the queue is shorter.
   std::string commit_error;  // Why commits fail, or empty.
   std::vector<PeerStatus> peers;
 };

@@ -14,7 +14,7 @@ Effects Node::step() {
   if (now >= state.work_due) state.work_due = state.work(effects);
   effects.wake =
       std::min({state.work_due, volume_due.value_or(Instant::max()), state.commit(effects)});
-  state.volume.set_full(state.is_full());
+  state.limit_volume();
   return effects;
 }
 
@@ -105,7 +105,7 @@ void Node::State::list_contacts(Effects& effects) {
 
 Instant Node::State::commit(Effects& effects) {
   const Instant now = environment.clock.now();
-  const std::optional<Instant> due = pacer.due(waiting_bytes(), now);
+  const std::optional<Instant> due = pacer.due(is_congested() ? SIZE_MAX : waiting_bytes(), now);
   if (!due || now < *due) return due.value_or(Instant::max());
   if (!pacer.is_frozen()) {
     queue.save();
@@ -125,6 +125,7 @@ void Node::committed(const Result<void>& outcome) {
     state.store.thaw();
     state.chunks.thaw();
     state.replicator.thaw();
+    state.spare_bytes = state.environment.database.spare_bytes();
   }
   state.disk = state.environment.segments.space();
   state.work_due = {};

@@ -17,6 +17,9 @@ class Database : public Rows {
 
   // Moves the reader's snapshot to the last commit. Requires: no commit is running.
   virtual void refresh() = 0;
+
+  // Of the disk that it has taken and that holds no rows, as of that snapshot.
+  [[nodiscard]] virtual std::uint64_t spare_bytes() const { return 0; }
 };
 
 }  // namespace patchfs

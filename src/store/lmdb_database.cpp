@@ -80,6 +80,14 @@ int write_changes(const lmdb::Txn& txn, MDB_dbi table, const WriteSet::Changes& 
   return MDB_SUCCESS;
 }
 
+Result<void> sync_parent(const std::filesystem::path& path) {
+  const std::filesystem::path parent = path.has_parent_path() ? path.parent_path() : ".";
+  const Descriptor directory(::open(parent.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!directory || fsync(directory.get()) != 0)
+    return fail_errno("cannot sync " + parent.string());
+  return {};
+}
+
 class LmdbDatabase final : public Database {
  public:
   explicit LmdbDatabase(std::filesystem::path path) : path_(std::move(path)) {}
@@ -95,6 +103,7 @@ class LmdbDatabase final : public Database {
   }
 
   Result<void> open() {
+    unlink(copy_path().c_str());  // A crash may have left one.
     const InsideLmdb inside;
     lmdb::Txn txn;
     PATCHFS_TRY(open_file(MDB_RDONLY, txn));
@@ -127,7 +136,9 @@ class LmdbDatabase final : public Database {
       }
     }
     // LMDB frees the handle even when the commit fails.
-    return check(mdb_txn_commit(txn.release()), kVerb);
+    const int rc = mdb_txn_commit(txn.release());
+    // It reports a short write as EIO, which is how a disk usually fills.
+    return check(rc == EIO && free_bytes() < kMiB ? ENOSPC : rc, kVerb);
   }
 
   void refresh() override {
@@ -136,9 +147,63 @@ class LmdbDatabase final : public Database {
     for (const lmdb::Cursor& cursor : cursors_) {
       check_read(mdb_cursor_renew(reader_.get(), cursor.get()));
     }
+    shrink_if_due();
   }
 
+  [[nodiscard]] std::uint64_t spare_bytes() const override { return measure().spare_bytes; }
+
  private:
+  struct Size {
+    std::uint64_t used_bytes = 0;
+    std::uint64_t spare_bytes = 0;
+  };
+
+  [[nodiscard]] Size measure() const {
+    MDB_envinfo info{};
+    MDB_stat stat{};
+    check_read(mdb_env_info(env_.get(), &info));
+    std::uint64_t used = 0;
+    for (const MDB_dbi table : tables_) {
+      check_read(mdb_stat(reader_.get(), table, &stat));
+      used += stat.ms_branch_pages + stat.ms_leaf_pages + stat.ms_overflow_pages;
+    }
+    return {used * stat.ms_psize, (std::max(info.me_last_pgno, used) - used) * stat.ms_psize};
+  }
+
+  [[nodiscard]] std::uint64_t free_bytes() const {
+    std::error_code error;
+    const std::filesystem::space_info space = std::filesystem::space(path_, error);
+    return error ? 0 : space.available;
+  }
+
+  [[nodiscard]] std::string copy_path() const { return path_.string() + "-copy"; }
+
+  // LMDB's file never shrinks, so a long queue could leave a disk full for good. Copying the rows
+  // to a new file holds everything up, and is done only if that at least doubles the free space.
+  void shrink_if_due() {
+    const auto [used_bytes, spare_bytes] = measure();
+    if (!may_shrink_ || spare_bytes < std::max(2 * used_bytes, 4 * kMiB)) return;
+    if (const std::uint64_t room = free_bytes(); room > spare_bytes || room < 2 * used_bytes)
+      return;
+
+    const InsideLmdb inside;
+    const std::string path = copy_path();
+    const Descriptor copy(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+    if (!copy || mdb_env_copyfd2(env_.get(), copy.get(), MDB_CP_COMPACT) != MDB_SUCCESS ||
+        fsync(copy.get()) != 0 || rename(path.c_str(), path_.c_str()) != 0) {
+      unlink(path.c_str());
+      may_shrink_ = false;
+      return;
+    }
+    cursors_ = {};
+    reader_.reset();
+    env_.reset();
+    // Both files hold the last commit, but no later one may go to a file that could lose its name.
+    const Result<void> opened = sync_parent(path_).and_then([&] { return open(); });
+    if (!opened)
+      throw StoreDamaged(opened.error().what + "\nCheck the disk, then restart the daemon.");
+  }
+
   [[nodiscard]] Result<void> check(int rc, std::string_view verb) const {
     if (rc == MDB_SUCCESS) return {};
     const std::string cause =
@@ -253,15 +318,8 @@ class LmdbDatabase final : public Database {
   std::array<MDB_dbi, kTableCount> tables_{};
   lmdb::Txn reader_;
   std::array<lmdb::Cursor, kTableCount> cursors_;
+  bool may_shrink_ = true;
 };
-
-Result<void> sync_parent(const std::filesystem::path& path) {
-  const std::filesystem::path parent = path.has_parent_path() ? path.parent_path() : ".";
-  const Descriptor directory(::open(parent.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (!directory || fsync(directory.get()) != 0)
-    return fail_errno("cannot sync " + parent.string());
-  return {};
-}
 
 }  // namespace
 

@@ -148,7 +148,9 @@ Result<void> Replicator::on(Peer& peer, const Want& want) {
 }
 
 Result<ChunkId> Replicator::keep(const Chunk& chunk) {
-  const Result<ChunkId> id = parts_.chunks.add_sealed(chunk.sealed);
+  // What a reader waits for must not take the room that deleting needs.
+  const Result<ChunkId> id = appetite_.full ? parts_.chunks.borrow_sealed(chunk.sealed)
+                                            : parts_.chunks.add_sealed(chunk.sealed);
   if (!id) return fail(std::errc::bad_message, "it sent a damaged chunk");
   parts_.fetcher.arrived(*id, parts_.clock.now());
   fetched_ = true;

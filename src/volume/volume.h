@@ -71,6 +71,8 @@ class Volume {
 
   // While full, calls that add anything fail with ENOSPC.
   void set_full(bool full) { full_ = full; }
+  // While jammed, so does every other change.
+  void set_jammed(bool jammed) { jammed_ = jammed; }
   void flush() { writer_.flush(); }
   void chunks_arrived() { tidier_.nudge(); }
   // Does what is due. Returns when to call again, if there is more.
@@ -126,6 +128,7 @@ class Volume {
   Tidier tidier_;
   RecentRenames renames_;
   bool full_ = false;
+  bool jammed_ = false;
 };
 
 }  // namespace patchfs

@@ -59,7 +59,10 @@ Result<void> Volume::set_attributes(FileId file, const NewAttributes& attributes
   if (is_bad(attributes.atime) || is_bad(attributes.mtime) || attributes.permissions > ALLPERMS) {
     return fail(std::errc::invalid_argument);
   }
+  if (jammed_) return fail(std::errc::no_space_on_device);
   writer_.set_attributes(file, attributes);
+  // A directory's times come from two rows, which Writer::amend does not foresee.
+  if (found->second.is_directory()) writer_.flush();
   return {};
 }
 
@@ -117,6 +120,7 @@ Result<void> Volume::remove_xattr(FileId file, ByteView name) {
   const auto old = find_xattr(file, name);
   PATCHFS_TRY(old);
   if (!*old) return fail(std::errc::no_message_available);
+  if (jammed_) return fail(std::errc::no_space_on_device);
   writer_.issue(file, SetXattr{files_.find(file)->inode, key_.seal_name(name)});
   return {};
 }

@@ -142,6 +142,7 @@ Result<void> Volume::append(FileId file, ByteView bytes) {
 
 // Fills in what the write has seen.
 Result<void> Volume::edit(FileId file, Write write) {
+  if (jammed_) return fail(std::errc::no_space_on_device);
   PATCHFS_TRY(prepare_to_write(file));
   const Result<Content> content = content_of(file);
   PATCHFS_TRY(content);

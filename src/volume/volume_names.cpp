@@ -129,6 +129,7 @@ Result<void> Volume::unlink(FileId directory, ByteView name) {
   const Result<Slot> slot = taken_slot(directory, name);
   PATCHFS_TRY(slot);
   if (slot->link.is_directory()) return fail(std::errc::is_a_directory);
+  if (jammed_) return fail(std::errc::no_space_on_device);
   writer_.flush();
   Unlink unlink = unlink_of(*slot);
   if (const std::optional<Place> former = renames_.former_place(unlink.link);
@@ -147,6 +148,7 @@ Result<void> Volume::remove_directory(FileId directory, ByteView name) {
   PATCHFS_TRY(slot);
   if (!slot->link.is_directory()) return fail(std::errc::not_a_directory);
   if (!is_empty_directory(tree_, slot->link.inode)) return fail(std::errc::directory_not_empty);
+  if (jammed_) return fail(std::errc::no_space_on_device);
   writer_.issue(unlink_of(*slot));
   note_unlinked(*slot);
   return {};
@@ -180,6 +182,7 @@ Result<void> Volume::rename(FileId directory, ByteView name, FileId new_director
   PATCHFS_TRY(to);
   PATCHFS_TRY(check_rename(*from, *to, mode));
   if (to->id && to->link.inode == from->link.inode) return {};
+  if (jammed_) return fail(std::errc::no_space_on_device);
 
   writer_.flush();
   const Id mover = from->id.value_or(Id{});

@@ -238,7 +238,7 @@ TEST_CASE_METHOD(OnDisk, "a flipped bit neither changes a row nor hides it") {
   database.reset();
   const ByteView text = GENERATE("key 4", "value of 4");
   Bytes bytes = contents_of(path);
-  raw(bytes)[bytes.find(text) + text.size() - 1] ^= GENERATE(1, 2, 4, 64);
+  raw(bytes)[bytes.find(text) + text.size() - 1] ^= GENERATE(as<std::uint8_t>{}, 1, 2, 4, 64);
   std::ofstream(path) << bytes;
   REQUIRE(reopen());
   CHECK_THROWS_AS(database->get(Table::record, "key 4"), StoreDamaged);
