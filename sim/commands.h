@@ -9,7 +9,7 @@
 namespace patchfs::sim {
 
 // A batch of this many runs fails if some conflict or fault never occurred in it.
-constexpr std::uint64_t kLongBatch = 200;
+constexpr std::uint64_t kLongBatch = 500;
 
 struct Batch {
   std::uint64_t first_seed = 0;

@@ -74,6 +74,8 @@ class Host final : public Endpoint, public Clock {
   Disk& disk() { return disk_; }
   [[nodiscard]] const VolumeKey& key() const { return key_.value(); }
 
+  void step();  // Now, without waiting for time to run.
+
   // Lets time pass until all that was written is durable, or a commit has failed.
   Result<void> fsync();
 
@@ -98,7 +100,6 @@ class Host final : public Endpoint, public Clock {
   void knock_again();
   void start();
   void step_at(Instant when);
-  void step();
   void start_commit(const Commit& commit);
   void start_withdrawal(Stale stale);
   // Unless the host crashes first.

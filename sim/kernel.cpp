@@ -8,15 +8,15 @@ namespace patchfs::sim {
 namespace {
 
 constexpr std::size_t kReadBytes = 128 * kKiB;
-constexpr std::size_t kListedAtOnce = 5;  // So that listings are taken up again from an offset.
+constexpr std::size_t kListedFirst = 3;  // So that listings are taken up again from an offset.
 
 std::uint64_t number_of(FileId file) { return static_cast<std::uint64_t>(file); }
 
 std::string describe(const Stat& stat) {
-  return fmt::format("number {:x} mode {:o} links {} owner {}:{} size {} mtime {}.{} ctime {}.{}",
-                     stat.number, stat.mode, stat.links, stat.uid, stat.gid, stat.size,
-                     stat.mtime.seconds, stat.mtime.nanoseconds, stat.ctime.seconds,
-                     stat.ctime.nanoseconds);
+  return fmt::format(
+      "number {:x} mode {:o} links {} owner {}:{} size {}/{} mtime {}.{} ctime {}.{}", stat.number,
+      stat.mode, stat.links, stat.uid, stat.gid, stat.filled_bytes, stat.size, stat.mtime.seconds,
+      stat.mtime.nanoseconds, stat.ctime.seconds, stat.ctime.nanoseconds);
 }
 
 }  // namespace
@@ -137,7 +137,7 @@ Result<std::vector<Listed>> Kernel::list(Path directory) {
   PATCHFS_TRY(found);
   std::vector<Listed> all;
   for (std::size_t asked = 0; all.size() == asked;) {
-    asked += kListedAtOnce;
+    asked = 4 * asked + kListedFirst;
     PATCHFS_TRY(
         volume().list(found->file, all.empty() ? 0 : all.back().offset, [&](const Listed& listed) {
           all.push_back(listed);

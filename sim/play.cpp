@@ -115,6 +115,7 @@ class Performance {
         for (const std::size_t site : side) sides_.back().push_back(&host(site));
       }
       cluster_.partition(sides_);
+      sync();
     }
     return {};
   }

@@ -37,3 +37,23 @@ void seed_crypto(std::uint64_t seed) {
 }
 
 }  // namespace patchfs::sim
+
+// These two take the place of libsodium's in any program that links the simulator, where Ed25519
+// would take much of each run. A "signature" is a hash of the public key and the message: it still
+// fails for another key or other bytes, but anyone could make it.
+
+int crypto_sign_detached(unsigned char* signature, unsigned long long* /*length*/,
+                         const unsigned char* message, unsigned long long bytes,
+                         const unsigned char* secret_key) {
+  patchfs::PublicKey key{};
+  crypto_sign_ed25519_sk_to_pk(key.data(), secret_key);
+  return crypto_generichash(signature, crypto_sign_BYTES, message, bytes, key.data(), key.size());
+}
+
+int crypto_sign_verify_detached(const unsigned char* signature, const unsigned char* message,
+                                unsigned long long bytes, const unsigned char* public_key) {
+  patchfs::Signature due{};
+  crypto_generichash(due.data(), due.size(), message, bytes, public_key,
+                     crypto_sign_PUBLICKEYBYTES);
+  return crypto_verify_64(signature, due.data());
+}

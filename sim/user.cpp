@@ -234,6 +234,7 @@ bool User::change_bytes(FileId file, const std::string& what, ByteView record,
   const std::optional<Bytes> seen = recall(file);
   if (!seen) return false;
   const Ledger::Author writer = author();
+  const bool had_name = host_.kernel().stat(file).value_or(Stat{}).links != 0;
   Bytes bytes = *seen;
   if (!accept(fmt::format("@{} {}", static_cast<std::uint64_t>(file), what), call(bytes), false)) {
     return false;
@@ -250,6 +251,7 @@ bool User::change_bytes(FileId file, const std::string& what, ByteView record,
     orphans_[file] = bytes;
   }
   written_ = {file, std::move(bytes), shown()};
+  if (!had_name) host_.step();  // The kernel must hear of any name that has come back.
   return true;
 }
 

@@ -9,6 +9,7 @@ using Kind = Act::Kind;
 
 constexpr std::size_t kMaxDepth = 3;
 constexpr std::size_t kMaxHeld = 3;
+constexpr std::size_t kCrowd = 10;
 // Appends and writes past the end would otherwise make runs slow, and no more telling.
 constexpr std::uint64_t kLargeFileBytes = 4000;
 const NewFile kPlainFile{.mode = S_IFREG | kFileMode};
@@ -55,6 +56,7 @@ bool Workload::operate(User& user) {
   wants_copy_ = false;
   if (random_.one_in(30)) kernel().forget(random_, random_.one_of({1, 3}));
   if (random_.one_in(40)) return user.fsync();
+  if (!clutter_.empty() && random_.one_in(2) && clear_clutter()) return true;
   // Something to work on, and room for it when directories have taken every name.
   return (this->*random_.pick(mix_))() || (random_.one_in(2) && put()) ||
          (random_.one_in(8) && remove_tree());
@@ -91,6 +93,11 @@ std::optional<std::string> Workload::existing(Want want) {
   for (std::string directory = any_directory();;) {
     const std::vector<Listed> all = kernel().list(directory).value();
     if (all.empty()) return std::nullopt;
+    if (all.size() > kCrowd && clutter_.empty()) {
+      for (const Listed& one : all) {
+        if (is_copy(one.name)) clutter_.push_back(join_path(directory, one.name));
+      }
+    }
     const Listed* listed = &random_.pick(all);
     if (wants_copy_ && !is_copy(listed->name)) listed = &random_.pick(all);
     directory = join_path(directory, listed->name);
@@ -350,6 +357,13 @@ bool Workload::handle_copy() {
   return (this->*random_.one_of<Operation>({&W::unlink, &W::unlink, &W::unlink, &W::rename,
                                             &W::rename, &W::link, &W::poke, &W::append, &W::save,
                                             &W::hold, &W::set_attribute, &W::remove_tree}))();
+}
+
+bool Workload::clear_clutter() {
+  const std::string path = std::move(clutter_.back());
+  clutter_.pop_back();
+  const Result<Found> found = kernel().find(path);
+  return found && (S_ISDIR(found->stat.mode) ? remove_tree(path) : user_->unlink(path));
 }
 
 // Calls made without looking first, which POSIX mostly refuses.

@@ -50,6 +50,7 @@ class Workload {
   bool set_xattr();
   bool handle_copy();
   bool blunder();
+  bool clear_clutter();
 
   Kernel& kernel() { return user_->host().kernel(); }
   std::string any_directory();
@@ -75,6 +76,7 @@ class Workload {
   std::size_t longest_payload_ = 0;
   std::uint64_t payloads_ = 0;
   bool wants_copy_ = false;
+  std::vector<std::string> clutter_;  // Copies that someone has found too many.
 };
 
 }  // namespace patchfs::sim

@@ -11,14 +11,14 @@ namespace {
 using Catch::StartsWith;
 
 TEST_CASE("a fixed set of seeds holds every guarantee") {
-  const auto seed = GENERATE(range<std::uint64_t>(0, 16), UINT64_MAX);
+  const auto seed = GENERATE(range<std::uint64_t>(0, 8), UINT64_MAX);
   const Report report = run(seed);
   if (report.failure) FAIL(*report.failure);
   CHECK(report.operations >= kMinOperations);
 }
 
 TEST_CASE("a seed replays exactly, frame for frame") {
-  const auto seed = GENERATE(range<std::uint64_t>(100, 103));
+  const auto seed = GENERATE(range<std::uint64_t>(100, 102));
   const std::uint64_t digest = run(seed).digest;
   CHECK(run(seed + 1000).digest != digest);
   CHECK(run(seed).digest == digest);

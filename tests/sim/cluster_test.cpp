@@ -1,0 +1,108 @@
+// Cases that random runs have found, and that a scenario cannot express.
+#include "sim/cluster.h"
+
+#include <catch2/catch.hpp>
+
+#include "volume/files.h"
+
+namespace patchfs::sim {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct TwoSites {
+  explicit TwoSites(const Tuning& tuning = {})
+      : oslo(cluster.add(HostOptions{.name = "oslo", .tuning = tuning})),
+        lima(cluster.add("lima")) {}
+
+  // So that what comes next is stamped later.
+  void write(Host& host, Path path, ByteView bytes) {
+    REQUIRE(host.kernel().write_file(path, bytes));
+    cluster.run_for(1s);
+  }
+
+  Cluster cluster{1};
+  Host& oslo;
+  Host& lima;
+};
+
+TEST_CASE_METHOD(TwoSites, "attributes are the same before and after a held write is issued") {
+  write(oslo, "f", "data");
+  const FileId file = oslo.kernel().open("f").value();
+  REQUIRE(oslo.kernel().truncate(file, 100));
+  REQUIRE(oslo.kernel().write(file, 2, "more"));
+  CHECK(oslo.kernel().stat(file)->filled_bytes == 6);
+  oslo.kernel().close(file);
+  CHECK(oslo.kernel().find("f")->stat.filled_bytes == 6);
+}
+
+TEST_CASE_METHOD(TwoSites, "a directory's ctime holds still after its clock has gone back") {
+  REQUIRE(oslo.kernel().make_directory("d"));
+  oslo.set_wall({oslo.wall().seconds - 100});
+  REQUIRE(oslo.kernel().set_attributes("d", {.permissions = 0700}));
+  const Time before = oslo.kernel().find("d")->stat.ctime;
+  cluster.run_for(1s);
+  CHECK(oslo.kernel().find("d")->stat.ctime == before);
+}
+
+TEST_CASE("a header that is written last is not seen before the data behind it") {
+  TwoSites sites({.volume = {.chunk_bytes = 64, .join_bytes = 1000, .join_delay = 1h}});
+  Kernel& kernel = sites.oslo.kernel();
+  const FileId file = kernel.open_or_create("f").value();
+  REQUIRE(kernel.write(file, 0, Bytes(999, 'd')));
+  REQUIRE(kernel.write(file, 0, "done"));
+  REQUIRE(kernel.write(file, 999, "."));
+  sites.cluster.run_for(2s);
+  CHECK(sites.lima.kernel().read_file("f") == "done" + Bytes(995, 'd') + ".");
+}
+
+TEST_CASE_METHOD(TwoSites, "the kernel hears of directories that a write to a twin brings back") {
+  REQUIRE(oslo.kernel().make_directory("d"));
+  cluster.sync();
+  Host& away = cluster.add("pune");  // It keeps anything from being settled.
+  cluster.partition({{&oslo}, {&lima}, {&away}});
+  const FileId file = oslo.kernel().open_or_create("d/f").value();
+  cluster.run_for(1s);
+  write(lima, "d/f", "");
+  cluster.partition({{&oslo, &lima}});
+  cluster.run_for(5s);
+  REQUIRE(lima.kernel().remove_tree("d"));
+  cluster.run_for(1s);
+  REQUIRE(!oslo.kernel().find("d"));
+
+  REQUIRE(oslo.kernel().write(file, 0, "output"));
+  oslo.step();
+  CHECK(oslo.kernel().list("d").value().size() == 1);
+}
+
+TEST_CASE_METHOD(TwoSites, "an inode keeps its file id when an older one moves into it") {
+  Files files(oslo.inspect().tree(), oslo.node().chunks());
+  const Id inode{1, 2};
+  const FileId older = files.look_up({1, 1});
+  const FileId cached = files.look_up(inode);
+  files.move(older, inode);
+  CHECK(files.look_up(inode) == cached);
+}
+
+TEST_CASE_METHOD(TwoSites, "the kernel hears of a late append that lands in a copy") {
+  Host& pune = cluster.add("pune");
+  write(oslo, "f", "0");
+  cluster.sync();
+  cluster.partition({{&oslo}, {&lima}, {&pune}});
+  for (Host* host : {&pune, &oslo}) {
+    REQUIRE(host->kernel().append_file("f", host->name()));
+    cluster.run_for(1s);
+  }
+  write(lima, "f", "new");
+  cluster.partition({{&oslo, &lima}});
+  cluster.sync({&oslo, &lima});
+  const Bytes copy = oslo.node().volume().conflicts().at(0).copy;
+  CHECK(oslo.kernel().read_file(copy) == "0oslo");
+
+  cluster.heal();
+  cluster.sync();
+  CHECK(oslo.kernel().read_file(copy) == "0puneoslo");
+}
+
+}  // namespace
+}  // namespace patchfs::sim
