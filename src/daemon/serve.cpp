@@ -42,8 +42,10 @@ Result<void> open_and_run(const fs::path& path, std::optional<fs::path> mount_po
   const Result<StateDirectory> directory = StateDirectory::open(path);
   PATCHFS_TRY(directory);
   if (mount_point) {
-    PATCHFS_TRY(Mount::prepare(*mount_point));
-    PATCHFS_TRY(directory->check_apart_from(*mount_point));
+    // It detaches a stale mount, so it comes first; but the other check has the more exact message.
+    const Result<void> prepared = Mount::prepare(*mount_point);
+    if (is_present(*mount_point)) PATCHFS_TRY(directory->check_apart_from(*mount_point));
+    PATCHFS_TRY(prepared);
     mount_point = fs::canonical(*mount_point);
   }
   const Result<std::unique_ptr<Runtime>> runtime = Runtime::open(*directory, *stop_signals);

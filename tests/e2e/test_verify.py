@@ -1,0 +1,109 @@
+"""sitectl verify, on stores that are whole, damaged and busy."""
+
+import os
+import random
+import struct
+import threading
+from pathlib import Path
+
+from harness import KIB, MIB, Pair, Site, converge, run, sitectl, snapshot, wait_until
+
+LARGE = random.Random(0).randbytes(4 * MIB)
+
+
+def flip_bits(segment: Path) -> None:
+    data = bytearray(segment.read_bytes())
+    for offset in range(100 * KIB, len(data), 100 * KIB):
+        data[offset] ^= 1
+    segment.write_bytes(data)
+
+
+def test_flipped_bits_and_missing_segments_are_repaired_from_a_peer(pair: Pair):
+    oslo, lima, _ = pair
+    (oslo / "large").write_bytes(LARGE)
+    converge(oslo, lima)
+    written = snapshot(oslo.mount)
+    report = sitectl("verify", lima.state)
+    assert " 0 damaged, 0 still missing" in report
+    assert "peer oslo: agrees" in report
+
+    for damage in flip_bits, Path.unlink:
+        lima.stop()
+        for segment in lima.segment_files():
+            damage(segment)
+        lima.start()
+        assert " 0 still missing" in sitectl("verify", lima.state)
+        lima.kill()
+        oslo.stop()
+        lima.start()
+        assert snapshot(lima.mount) == written
+        oslo.start()
+
+
+def test_it_names_the_files_that_no_peer_can_repair(pair: Pair):
+    oslo, lima, _ = pair
+    (oslo / "folder").mkdir()
+    (oslo / "folder/lost\n").write_bytes(LARGE)
+    (oslo / "other name").hardlink_to(oslo / "folder/lost\n")
+    (oslo / "tiny").write_text("rides in its patch")
+    oslo.sync()
+    for site in oslo, lima:
+        for segment in site.segment_files():
+            os.truncate(segment, 0)
+    (oslo / "later").write_bytes(b"whole" * KIB)
+
+    done = run("sitectl", "verify", lima.state)
+    assert done.returncode == 1
+    named = [line for line in done.stdout.splitlines() if line.startswith("cannot repair")]
+    assert sorted(named) == [r"cannot repair: folder/lost\n", "cannot repair: other name"]
+    assert "1 file could not be repaired" in done.stderr
+
+
+def test_a_peer_that_is_away_is_not_compared(pair: Pair):
+    pair.lima.stop()
+    pair.oslo.restart()
+    assert "peer lima: not compared" in sitectl("verify", pair.oslo.state)
+
+
+def test_a_lost_row_fails_the_digest(site: Site):
+    (site / "file").touch()
+    os.utime(site / "file", (0x11223344, 0x11223344))
+    site.sync()
+    wait_until(lambda: not any(map(site.status().get, ["queue_patches", "kept_patches"])), "rest")
+    site.stop()
+    # No row's checksum shows that its page counts one row too few.
+    database = site.state / "metadata.mdb"
+    data, size = bytearray(database.read_bytes()), os.sysconf("SC_PAGE_SIZE")
+    for page in range(0, len(data), size):
+        if struct.pack(">Q", 0x11223344) in data[page : page + size]:
+            (end_of_index,) = struct.unpack_from("H", data, page + 12)
+            struct.pack_into("H", data, page + 12, end_of_index - 2)
+    database.write_bytes(data)
+    site.start()
+
+    done = run("sitectl", "verify", site.state)
+    assert done.returncode == 1
+    assert "the record does not match its digest" in done.stderr
+
+
+def test_a_store_that_changes_meanwhile_is_whole(site: Site):
+    files = [site / str(number) for number in range(5000)]
+    for file in files:
+        file.touch()
+    stop = threading.Event()
+
+    def churn() -> None:
+        chance = random.Random(0)
+        while not stop.is_set():
+            chance.choice(files).write_bytes(chance.randbytes(300))
+
+    writer = threading.Thread(target=churn)
+    writer.start()
+    try:
+        retired = site.status()["retired_patches"]
+        for _ in range(20):
+            assert "matches its digest" in sitectl("verify", site.state)
+        assert site.status()["retired_patches"] > retired
+    finally:
+        stop.set()
+        writer.join()
