@@ -16,6 +16,11 @@ constexpr Duration kMaxLead = 10min;
 // While two clocks disagree, the slower one would begin an epoch with every patch.
 constexpr Duration kMinEpoch = 1min;
 
+// Both keep a peer's stamps from using up the later ones. No clock gives such a time, and epochs
+// take decades to rise this far.
+constexpr std::uint64_t kImpossibleTimeNs = UINT64_MAX / 8 * 5;
+constexpr std::uint32_t kMaxEpochLead = 1 << 24;
+
 std::uint64_t nanoseconds_of(Time time) {
   const std::int64_t seconds =
       std::clamp<std::int64_t>(time.seconds, 0, INT64_MAX / std::nano::den);
@@ -49,7 +54,8 @@ Stamp Queue::next_stamp() {
   const std::uint64_t wall_ns = nanoseconds_of(author_.clock.wall());
   const Stamp& highest = state_.highest;
   if (highest.time_ns > wall_ns + kMaxLead.count() &&
-      (!epoch_began_ || author_.clock.now() - *epoch_began_ > kMinEpoch)) {
+      (highest.time_ns >= kImpossibleTimeNs || !epoch_began_ ||
+       author_.clock.now() - *epoch_began_ > kMinEpoch)) {
     epoch_began_ = author_.clock.now();
     return {highest.epoch + 1, wall_ns, logs_.self()};
   }
@@ -77,6 +83,10 @@ Id Queue::issue(Change change, Time time, std::vector<ChunkId> fresh_chunks) {
 }
 
 Result<void> Queue::receive(const Batch& batch) {
+  const auto last = batch.patches.empty() ? std::nullopt : decode<Patch>(batch.patches.back());
+  if (last && last->stamp.epoch > state_.highest.epoch + kMaxEpochLead) {
+    return fail(std::errc::bad_message, "it sent a patch from an epoch far in the future");
+  }
   PATCHFS_TRY(logs_.accept(batch, state_.record.settled));
   state_.highest = std::max(state_.highest, logs_.all().at(batch.node).held_stamp);
   return {};
@@ -130,6 +140,10 @@ std::optional<Stamp> Queue::oldest() const {
 bool Queue::retire(const Stamp& settled) {
   RecordSummary& record = state_.record;
   if (settled <= record.settled) return false;
+  // Only after a false promise. That patch could then never take its place.
+  for (const auto& [node, log] : logs_.all()) {
+    if (log.shown < log.held && logs_.patch(node, log.shown + 1).stamp <= settled) return false;
+  }
   const Bytes end = just_after(make_key(settled));
   for (std::size_t count = 0; count < tuning_.slice_patches; ++count) {
     const auto row = rows_.first(Table::queue, just_after(make_key(record.settled)), end);
@@ -192,6 +206,16 @@ Result<void> Queue::adopt(const RecordSummary& record, const Stamp& highest,
                           const std::vector<Log>& logs) {
   if (record.digest != state_.record.digest) {
     return fail(std::errc::bad_message, "its record does not match its digest");
+  }
+  const auto is_sound = [&](const Log& log) {
+    const bool is_ours = node_id_of(log.member.signing_key) == logs_.self();
+    return is_valid(log.member) && log.dropped == log.held && log.held <= log.shown &&
+           log.shown == log.retired && log.shown <= (is_ours ? 0 : INT64_MAX) && !log.floor &&
+           !log.held_stamp;
+  };
+  if (highest < record.settled || highest.epoch > INT32_MAX / 2 ||
+      !std::ranges::all_of(logs, is_sound) || !load<Inode>(tree_, kRoot).is_directory()) {
+    return fail(std::errc::bad_message, "its record is malformed");
   }
   state_.record = record;
   state_.highest = highest;

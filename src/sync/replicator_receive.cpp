@@ -88,6 +88,13 @@ Restored Replicator::find_restored(const Report& report) const {
 Result<void> Replicator::on(Peer& peer, const Piece& piece) {
   peer.inlet_heard = parts_.clock.now();
   const std::size_t limit = parts_.copy.progress() ? kMaxRecordPartBytes : kMaxItemBytes;
+  // Credit shrinks as peers connect, so a piece may have been sent under a larger one.
+  const std::uint64_t window_bytes = std::max(tuning_.window_bytes, tuning_.piece_bytes);
+  if (piece.stream == peer.inlet.stream() &&
+      peer.inlet.received() + piece.bytes.size() > peer.credit + window_bytes) {
+    restart_inlet(peer);
+    return fail(std::errc::bad_message, "it sent far more than its credit");
+  }
   Result<void> outcome =
       peer.inlet.accept(piece, limit, [&](const Item& item) { return on_item(peer, item); });
   if (outcome) return {};
@@ -140,6 +147,9 @@ Result<void> Replicator::on(Peer& peer, const Want& want) {
     return fail(std::errc::bad_message, "it asked for too many chunks at once");
   }
   if (!want.stream) {
+    // A few bytes ask for megabytes. No honest peer has more chunks outstanding than this.
+    if (std::cmp_greater(std::ranges::count(outbox_, peer.key, &Frame::peer), kMaxUrgentChunks))
+      return {};
     for (const ChunkId& chunk : want.chunks) post(peer, answer_for<Envelope>(chunk, parts_.chunks));
   } else if (peer.sending && peer.sending->outlet.stream() == want.stream) {
     peer.sending->feed.want(want.chunks);

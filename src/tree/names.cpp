@@ -100,6 +100,7 @@ Id Names::revive_directory(Id id) {
     const Link link = load<Link>(tree_, id);
     if (!link.is_directory() || step == kMaxDepth) {
       id = kRoot;  // What was put in a directory that is no more still gets a name.
+      if (step == kMaxDepth) dead.clear();  // They are their own parents.
     } else if (link.alias) {
       id = link.alias;
     } else if (link.died) {

@@ -11,6 +11,8 @@ namespace {
 
 constexpr std::size_t kMaxLabelBytes = 63;
 constexpr std::size_t kMaxAddressBytes = 300;
+// A copy repeats tiny payloads in its own patch, which must stay within kMaxPatchBytes.
+constexpr std::size_t kMaxTinyBytes = 512;
 
 bool is_valid(Time time) { return time.nanoseconds < std::nano::den; }
 
@@ -37,6 +39,7 @@ bool are_valid(const Extents& extents, std::uint64_t from, std::uint64_t until, 
     if (extent.at > until || extent.length == 0 || extent.length > until - extent.at) return false;
     if (extent.skip > UINT32_MAX - extent.length) return false;
     if (extent.append || extent.chunk.has_value() != extent.tiny.empty()) return false;
+    if (extent.tiny.size() > kMaxTinyBytes) return false;
     from = extent.end();
   }
   return true;

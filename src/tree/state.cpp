@@ -8,12 +8,17 @@
 namespace patchfs {
 namespace {
 
-// A slot is 61 bits of the name's hash. A copy's is this flag, 37 of those bits, and 24 of its id.
+// A slot is 61 bits of the name's hash. A copy's is this flag, 25 of those bits, 16 of the
+// second in its tag, and 20 of a hash of its id.
 constexpr std::uint64_t kCopyFlag = std::uint64_t{1} << 61;
-constexpr std::uint64_t kCopyIdMask = (1 << 24) - 1;
+constexpr std::uint64_t kSlotsPerSecond = std::uint64_t{1} << 20;
+constexpr std::uint64_t kSlotsPerName = kSlotsPerSecond << 16;
 
 // The nonce of a sealed name is a keyed hash of the name.
-ByteView name_hash(ByteView sealed_name) { return sealed_name.substr(1, kSealedHeaderBytes - 1); }
+ByteView name_hash(ByteView sealed_name) {
+  static constexpr Fixed<kSealedHeaderBytes> kAbsent{};  // A link that is absent reads as nameless.
+  return (sealed_name.empty() ? view(kAbsent) : sealed_name).substr(1, kSealedHeaderBytes - 1);
+}
 
 std::uint64_t name_slot(const Place& place) {
   return key_part<std::uint64_t>(name_hash(place.name)) >> 3;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ctime>
+#include <set>
 
 #include "volume/types.h"
 
@@ -81,9 +82,9 @@ Bytes Spelling::name_of(Id id, const Link& link) const {
 
 Bytes Spelling::path_of(Id id) const {
   Bytes path;
-  for (std::size_t depth = 0; id != kRoot && depth < kMaxDepth; ++depth) {
+  for (std::set<Id> passed; id != kRoot && passed.insert(id).second;) {
     const auto link = load<Link>(tree_, id);
-    path.insert(0, name_of(id, link) + (depth == 0 ? "" : "/"));
+    path.insert(0, name_of(id, link) + (passed.size() == 1 ? "" : "/"));
     id = link.place.directory;
   }
   return path;

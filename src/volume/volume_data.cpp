@@ -19,7 +19,9 @@ Write copy_of(const View& tree, const Version& version, std::uint64_t from, std:
               std::uint64_t to) {
   Write write{.offset = to, .length = length};
   scan_extents(tree, version.map, from, from + length, [&](const Extent& whole) {
-    Extent& extent = write.extents.emplace_back(clipped(whole, from, from + length));
+    // A patch must be well-formed, even if a peer's colliding ids have made extents overlap.
+    const std::uint64_t done = write.extents.empty() ? 0 : write.extents.back().end() - to;
+    Extent& extent = write.extents.emplace_back(clipped(whole, from + done, from + length));
     extent.at = extent.at - from + to;
     extent.append.reset();
     if (write.extents.size() == kMaxCopiedExtents) write.length = extent.end() - to;

@@ -64,6 +64,7 @@ TEST_CASE("a patch that apply could not take is not well formed") {
                                     write_of({tiny_extent(28, 5)}),
                                     write_of({tiny_extent(10, 5), tiny_extent(14, 5)}),
                                     write_of({{.at = 10, .length = 5}}),
+                                    write_of({{.at = 10, .length = 5, .tiny = Bytes(kKiB, 'x')}}),
                                     Write{.offset = 1, .length = UINT64_MAX, .size = 30},
                                     Write{.size = kMaxFileBytes + 1},
                                     Append{.extents = {tiny_extent(1, 1)}},
