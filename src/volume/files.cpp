@@ -16,8 +16,8 @@ File* Files::find(FileId id) {
 
 absl::InlinedVector<FileId, 1> Files::of(Id inode) const {
   absl::InlinedVector<FileId, 1> ids;
-  for (auto entry = by_inode_.lower_bound({inode, {}});
-       entry != by_inode_.end() && entry->first == inode; ++entry) {
+  for (auto entry = by_inode_.lower_bound(inode); entry != by_inode_.end() && entry->first == inode;
+       ++entry) {
     ids.push_back(entry->second);
   }
   return ids;
@@ -54,7 +54,18 @@ void Files::move(FileId id, Id inode) {
   by_inode_.emplace(inode, id);
 }
 
-void Files::detach(FileId id) { by_inode_.erase({files_.at(id).inode, id}); }
+void Files::detach(FileId id) {
+  const auto [first, end] = by_inode_.equal_range(files_.at(id).inode);
+  const auto entry = std::find_if(first, end, [&](const auto& one) { return one.second == id; });
+  if (entry != end) by_inode_.erase(entry);
+}
+
+void Files::spoil(Id inode) { std::ranges::copy(of(inode), std::back_inserter(stale_.files)); }
+
+void Files::spoil(Id directory, ByteView name) {
+  spoil(directory);
+  for (const FileId id : of(directory)) stale_.names.push_back({id, Bytes(name)});
+}
 
 void Files::review(Id inode) {
   for (const FileId id : of(inode)) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <absl/container/btree_map.h>
-#include <absl/container/btree_set.h>
 #include <absl/container/inlined_vector.h>
 
 #include <memory>
@@ -39,11 +38,18 @@ class Files {
   // Makes or drops the orphans of an inode, after it may have lost or regained its name.
   void review(Id inode);
 
+  // Notes a change that the kernel cannot know of.
+  void spoil(Id inode);
+  void spoil(Id directory, ByteView name);
+  Stale take_stale() { return std::exchange(stale_, {}); }
+
  private:
   const View& tree_;
   ChunkStore& chunks_;
   absl::btree_map<FileId, File> files_;
-  absl::btree_set<std::pair<Id, FileId>> by_inode_;
+  // In order of arrival, so that one that moves in does not take over the names of the inode.
+  absl::btree_multimap<Id, FileId> by_inode_;
+  Stale stale_;
   std::uint64_t last_id_ = static_cast<std::uint64_t>(kRootFile);
 };
 

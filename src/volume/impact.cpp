@@ -19,16 +19,20 @@ Impact::Impact(const Queue& queue, Files& files, const Spelling& spelling)
   queue.for_each_upcoming_key([&](ByteView key) {
     if (kind_of(key) == Kind::link) on_link(key_part<Id>(key));
   });
+  // A patch that is applied again may change one row of a file and leave the others as they were,
+  // its times included. So each row counts on its own.
   queue.for_each_upcoming_key([&](ByteView key) {
     const auto id = key_part<Id>(key);
-    const auto known = files_of(id);
-    if (known.empty()) return;
     const Kind kind = kind_of(key);
-    if (kind == Kind::entry) on_entry(key);
-    // Whatever changes a file's bytes or xattrs also writes its inode.
-    if (kind == Kind::inode) on_inode(id);
-    if (kind == Kind::inode || kind == Kind::listing) {
-      stale_.files.insert(stale_.files.end(), known.begin(), known.end());
+    if (kind == Kind::version) {
+      const std::optional<Version> version = find<Version>(after_, id);
+      if (version && !version->replaced) add_file(inode_of(after_, *version));
+    } else if (kind == Kind::link) {
+      // A copy's tag spells its name.
+      if (const auto link = load<Link>(after_, id); link.tag) add_file(link.place.directory);
+    } else if (add_file(id)) {
+      if (kind == Kind::entry) on_entry(key);
+      if (kind == Kind::inode) on_inode(id);
     }
   });
   make_set(stale_.names);
@@ -40,6 +44,12 @@ absl::InlinedVector<FileId, 1> Impact::files_of(Id inode) const {
   for (auto [move, end] = moves_.equal_range(inode); move != end; ++move)
     files.push_back(move->second);
   return files;
+}
+
+bool Impact::add_file(Id inode) {
+  const auto known = files_of(inode);
+  stale_.files.insert(stale_.files.end(), known.begin(), known.end());
+  return !known.empty();
 }
 
 void Impact::on_link(Id id) {

@@ -23,6 +23,7 @@ class Impact {
   void on_link(Id id);
   void on_inode(Id id);
   void on_entry(ByteView key);
+  bool add_file(Id inode);  // False if the kernel does not know it.
   void add_name(const Link& link);
   [[nodiscard]] absl::InlinedVector<FileId, 1> files_of(Id inode) const;
 

@@ -14,13 +14,26 @@ constexpr ByteView kNameless = "lost";  // For a copy of a file of which nothing
 constexpr std::size_t kMaxExtensionBytes = 16;
 constexpr std::size_t kMaxCharacterBytes = 4;
 
-std::string date_of(Time time) {
-  constexpr std::int64_t kEndOf9999 = 253402300799;
-  const std::time_t seconds = std::clamp<std::int64_t>(time.seconds, 0, kEndOf9999);
+constexpr const char* kDateFormat = "%Y%m%d-%H%M%S";
+constexpr std::size_t kDateBytes = sizeof "YYYYMMDD-HHMMSS" - 1;
+constexpr std::size_t kHashDigits = 12;
+
+std::string date_of(const Tag& tag) {
+  const std::time_t second = tag.second();
   std::tm date{};
-  gmtime_r(&seconds, &date);
-  std::array<char, sizeof "YYYYMMDD-HHMMSS"> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%Y%m%d-%H%M%S", &date)};
+  gmtime_r(&second, &date);
+  std::array<char, kDateBytes + 1> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), kDateFormat, &date)};
+}
+
+// A marker ends with its date, or with that and a hash.
+std::int64_t second_in(ByteView marker) {
+  const bool has_hash = marker.size() - marker.rfind('-') > kHashDigits;
+  const std::size_t tail = kDateBytes + (has_hash ? 1 + kHashDigits : 0);
+  std::tm date{};
+  strptime(Bytes(marker.substr(marker.size() - std::min(marker.size(), tail))).c_str(), kDateFormat,
+           &date);
+  return timegm(&date);
 }
 
 std::size_t stem_length(ByteView name) {
@@ -56,8 +69,9 @@ Bytes Spelling::spell(Id id, const Link& copy, std::uint64_t variant) const {
   const Tag tag = copy.tag.value_or(Tag{});
   std::string site = site_of(tag.node);
   std::ranges::replace(site, '.', '_');  // So that the marker ends at the next dot.
-  Bytes marker = fmt::format("{}{}-{}", kMarker, site, date_of(tag.time));
-  if (variant > 0) marker += fmt::format("-{:012x}", checksum(make_key(id), variant) >> 16);
+  Bytes marker = fmt::format("{}{}-{}", kMarker, site, date_of(tag));
+  if (variant > 0)
+    marker += "-" + hex(make_key(checksum(make_key(id), variant))).substr(0, kHashDigits);
 
   const Bytes name = plain_name(copy.place);
   if (variant == 0 && name.size() + marker.size() > kMaxNameBytes) return spell(id, copy, 1);
@@ -74,7 +88,8 @@ Bytes Spelling::name_of(Id id, const Link& link) const {
   const auto reads_alike = [&](Id other) {
     return other != id && spell(other, load<Link>(tree_, other), 0) == usual;
   };
-  std::uint64_t variant = std::ranges::any_of(copies_at(tree_, link.place), reads_alike) ? 1 : 0;
+  std::uint64_t variant =
+      std::ranges::any_of(copies_at(tree_, link.place, link.tag->second()), reads_alike) ? 1 : 0;
   while (link_at(tree_, {link.place.directory, key_.seal_name(spell(id, link, variant))}))
     ++variant;
   return spell(id, link, variant);
@@ -97,14 +112,16 @@ std::optional<Id> Spelling::find(const Place& place, ByteView name) const {
 
   const std::size_t extension = std::min(name.find('.', marker + 1), name.size());
   const Bytes original = make_key(name.substr(0, marker), name.substr(extension));
+  const std::int64_t second = second_in(name.substr(marker, extension - marker));
   const bool lost_original =
       name.size() + kMaxCharacterBytes > kMaxNameBytes || original == kNameless;
   for (const Id id : lost_original
                          ? copies_in(tree_, place.directory)
-                         : copies_at(tree_, {place.directory, key_.seal_name(original)})) {
-    // The long form goes on working when the twin that called for it is deleted.
+                         : copies_at(tree_, {place.directory, key_.seal_name(original)}, second)) {
     const auto link = load<Link>(tree_, id);
-    if (name_of(id, link) == name || spell(id, link, 1) == name) return id;
+    if (link.tag.value_or(Tag{}).second() != second) continue;
+    // The long form goes on working when the twin that called for it is deleted.
+    if (spell(id, link, 1) == name || name_of(id, link) == name) return id;
   }
   return std::nullopt;
 }

@@ -10,7 +10,8 @@ using namespace std::chrono_literals;
 // The rest between passes grows with their length, so that many copies cost a bounded share of
 // time.
 constexpr Duration kRest = 500ms;
-constexpr Duration kRestPerCopy = 500us;
+constexpr Duration kRestPerCopy = 400us;
+constexpr Duration kRestPerRival = 100us;
 constexpr std::uint64_t kDifferent = UINT64_MAX;
 
 Bytes content_key(const Inode& inode, const Version& version) {
@@ -67,6 +68,7 @@ bool Tidier::examine(Id link) {
     rivals.insert(rivals.begin(), *named);
 
   for (const Id rival : rivals) {
+    rest_ += kRestPerRival;
     const std::optional<Side> winner = closed_file(rival);
     if (!winner || winner->version.stamp.node != parts_.self) continue;
     if (winner->link.tag && winner->version.stamp <= copy->version.stamp) continue;
@@ -76,6 +78,8 @@ bool Tidier::examine(Id link) {
     parts_.writer.issue(
         Tidy{.winner = {winner->link.inode, winner->inode.version},
              .copy = {link, copy->link.stamp, saw_of(copy->inode, copy->version), true}});
+    parts_.files.spoil(copy->link.inode);
+    parts_.files.spoil(copy->link.place.directory);
     break;
   }
   return true;

@@ -14,7 +14,7 @@ class Tidier {
   struct Parts {
     const View& tree;
     NodeId self;
-    const Files& files;
+    Files& files;
     Reader& reader;
     Writer& writer;
     const VolumeKey& key;

@@ -115,6 +115,7 @@ class Volume {
   Result<Content> content_of(FileId file);
   Result<void> prepare_to_write(FileId file);
   void recreate(FileId file);
+  void revive(FileId file);
   Result<void> put_bytes(FileId file, std::optional<std::uint64_t> offset, ByteView bytes);
   Result<void> edit(FileId file, Write write);
 

@@ -52,7 +52,8 @@ Result<Stat> Volume::stat(FileId file) {
 }
 
 Result<void> Volume::set_attributes(FileId file, const NewAttributes& attributes) {
-  PATCHFS_TRY(inode_of(file));
+  const auto found = inode_of(file);
+  PATCHFS_TRY(found);
   const auto is_bad = [](std::optional<Time> time) {
     return time && time->nanoseconds >= std::nano::den;
   };

@@ -87,10 +87,27 @@ Result<void> Volume::prepare_to_write(FileId file) {
   if (known->orphan->last_link().died <= queue_.state().record.settled) {
     recreate(file);
   } else {
-    writer_.issue(Append{known->inode, inode.version});
-    files_.review(known->inode);
+    revive(file);
   }
   return {};
+}
+
+void Volume::revive(FileId file) {
+  const Id inode = files_.find(file)->inode;
+  const auto dead = load<Inode>(tree_, inode);
+  // The kernel may know its name, and those of the dead directories above it, as absent.
+  std::vector<Id> links;
+  for (Id id = dead.removed; load<Link>(tree_, id).died && links.size() < kMaxDepth;) {
+    links.push_back(id);
+    id = resolve_alias(tree_, load<Link>(tree_, id).place.directory);
+  }
+  writer_.issue(Append{inode, dead.version});
+  files_.review(inode);
+  for (const Id id : links) {
+    const auto link = load<Link>(tree_, id);
+    files_.spoil(link.inode);
+    files_.spoil(link.place.directory, spelling_.plain_name(link.place));
+  }
 }
 
 void Volume::recreate(FileId file) {
@@ -108,6 +125,7 @@ void Volume::recreate(FileId file) {
   const Place place{link.place.directory, key_.seal_name(spelling_.name_of(old, link))};
   const Id id = writer_.issue(Create{place, inode.mode, inode.uid, inode.gid});
   files_.move(file, id);
+  files_.spoil(place.directory, spelling_.plain_name(place));
   scan_group(*orphan, old, Kind::xattr, [&](Row row) {
     auto xattr = decode_stored<Xattr>(row.value);
     writer_.issue(SetXattr{id, std::move(xattr.name), std::move(xattr.value)});

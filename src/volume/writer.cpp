@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tree/extents.h"
+
 namespace patchfs {
 
 Saw saw_of(const Inode& inode, const Version& version) { return {inode.version, version.appends}; }
@@ -60,13 +62,14 @@ void Writer::write(FileId file, std::optional<std::uint64_t> offset, ByteView by
     return;
   }
   const std::size_t at = offset ? *offset - data->offset.value_or(0) : data->bytes.size();
+  data->in_order &= at == data->bytes.size();
   data->bytes.replace(at, bytes.size(), bytes);
   held_->time = clock_.wall();
   if (data->bytes.size() < tuning_.join_bytes) return;
 
-  // The tail stays, so that where chunks end depends on the content alone. An append is never
-  // split.
-  const std::size_t issued = issue_data(*held_, *data, !data->offset);
+  // The tail stays, so that where chunks end depends on the content alone. But an append is never
+  // split, and a write that went back must not be seen before the tail that it followed.
+  const std::size_t issued = issue_data(*held_, *data, !data->offset || !data->in_order);
   data->bytes.erase(0, issued);
   if (data->offset) *data->offset += issued;
   held_->due = clock_.now() + tuning_.join_delay;
@@ -151,8 +154,15 @@ void Writer::amend(Id inode, Stat& stat) const {
   stat.ctime = held_->time;
   if (const auto* data = std::get_if<Data>(&held_->call)) {
     stat.mtime = held_->time;
-    stat.size = std::max(stat.size, data->offset.value_or(stat.size) + data->bytes.size());
-    stat.filled_bytes = std::min(stat.size, stat.filled_bytes + data->bytes.size());
+    const std::uint64_t from = data->offset.value_or(stat.size);
+    const std::uint64_t until = from + data->bytes.size();
+    if (from < stat.size) {
+      const View& tree = queue_.tree();
+      const Id map = load<Version>(tree, load<Inode>(tree, inode).version).map;
+      stat.filled_bytes -= total_length(read_extents(tree, map, from, until));
+    }
+    stat.filled_bytes += data->bytes.size();
+    stat.size = std::max(stat.size, until);
     return;
   }
   const auto& set = std::get<NewAttributes>(held_->call);

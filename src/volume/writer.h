@@ -37,6 +37,7 @@ class Writer {
   struct Data {
     std::optional<std::uint64_t> offset;
     Bytes bytes;
+    bool in_order = true;  // Each write began where the last had ended.
   };
   struct Held {
     FileId file{};
