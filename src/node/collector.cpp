@@ -8,6 +8,8 @@ namespace {
 // The row holds, for each age, its stamp and the nanoseconds that had passed when it was saved.
 constexpr ByteView kAgesKey = "ages";
 constexpr int kAgesPerWindow = 64;
+constexpr Duration kSaveInterval = std::chrono::minutes(5);  // A stop forgets no more than this.
+constexpr Duration kPatience = std::chrono::minutes(1);      // With the node whose turn it is.
 constexpr std::uint64_t kMaxHistorySeconds = std::chrono::seconds(std::chrono::years(100)).count();
 
 }  // namespace
@@ -39,16 +41,11 @@ void Collector::save_ages() {
   rows_.put(Table::meta, Bytes(kAgesKey), std::move(row));
 }
 
-std::optional<Stamp> Collector::first_grave(const Stamp& through) const {
-  std::optional<Stamp> first;
-  scan_graves(queue_.tree(), emptied_, through, [&](const Stamp& stamp, Id /*id*/) {
-    first = stamp;
-    return false;
-  });
-  return first;
+std::optional<Stamp> Collector::oldest_grave(const Stamp& through) const {
+  return first_grave(queue_.tree(), emptied_, through);
 }
 
-bool Collector::has_graves() const { return first_grave(kEndOfTime).has_value(); }
+bool Collector::has_graves() const { return oldest_grave(kEndOfTime).has_value(); }
 
 void Collector::age(const Stamp& collectable) {
   const Instant now = clock_.now();
@@ -63,7 +60,7 @@ void Collector::age(const Stamp& collectable) {
   for (; !ages_.empty() && now - ages_.front().collectable_since >= history; ages_.pop_front()) {
     released_ = std::max(released_, ages_.front().stamp);
   }
-  if (!ages_.empty() && now - ages_saved_ >= step) save_ages();
+  if (!ages_.empty() && now - ages_saved_ >= std::min(step, kSaveInterval)) save_ages();
 }
 
 // False if nothing was left.
@@ -75,7 +72,7 @@ bool Collector::collect_some() {
     return graves < tuning_.graves_per_patch;
   });
   if (graves > 0) queue_.issue(Collect{emptied_, through}, clock_.wall());
-  emptied_ = through;
+  if (!oldest_grave(through)) emptied_ = through;
   return graves > 0;
 }
 
@@ -84,9 +81,10 @@ Instant Collector::tick(const Stamp& collectable) {
   if (!collecting_ && now >= due_) {
     due_ = now + tuning_.collect_delay;
     age(collectable);
-    const std::optional<Stamp> oldest = first_grave(released_);
+    const std::optional<Stamp> oldest = oldest_grave(released_);
     if (!oldest) emptied_ = released_;
-    collecting_ = oldest && oldest->node == self_;
+    if (std::exchange(waiting_grave_, oldest) != oldest) waiting_since_ = now;
+    collecting_ = oldest && (oldest->node == self_ || now - waiting_since_ > kPatience);
   }
   collecting_ = collecting_ && collect_some();
   return collecting_ ? now : due_;

@@ -10,7 +10,7 @@ namespace patchfs {
 
 // Collection is a patch, and not each node's own affair, so that the tree stays a pure function of
 // the patches and every node's record holds the same rows. The node that dug the oldest grave does
-// it for all, which mostly keeps two from doing the same work.
+// it for all, which mostly keeps two from doing the same work. If it does not, any other will.
 class Collector {
  public:
   Collector(Buffer& rows, Queue& queue, NodeId self, const Clock& clock, const Tuning& tuning);
@@ -28,7 +28,7 @@ class Collector {
     Instant collectable_since;
   };
 
-  [[nodiscard]] std::optional<Stamp> first_grave(const Stamp& through) const;
+  [[nodiscard]] std::optional<Stamp> oldest_grave(const Stamp& through) const;
   void age(const Stamp& collectable);
   void save_ages();
   bool collect_some();
@@ -42,6 +42,8 @@ class Collector {
   Instant ages_saved_;
   Stamp released_;  // By history.
   Stamp emptied_;   // There is no grave through here.
+  std::optional<Stamp> waiting_grave_;
+  Instant waiting_since_;
   bool collecting_ = false;
   Instant due_;
 };

@@ -56,7 +56,7 @@ void Bodies::write(const Write& write) {
   next.size = next.base_size = write.size;
   Replaced undo{.by = patch_.id, .at = patch_.stamp};
 
-  // A write that keeps nothing starts a new map, where no scan meets what the old one has erased.
+  // A write that keeps nothing starts a new map, so it costs the same however large the file was.
   const bool keeps_bytes = write.offset > 0 || write.length < std::min(seen.size, write.size);
   if (in_place && keeps_bytes && seen.appends == write.saw.appends) {
     const std::uint64_t end = std::min(write.offset + write.length, seen.size);
@@ -75,8 +75,7 @@ void Bodies::write(const Write& write) {
           remove_extents(tree_, next.map, write.offset, write.offset + write.length);
       next.filled = total_length(kept) - total_length(over);
     }
-    undo.length = seen.size;
-    if (in_place) undo.extents = remove_extents(tree_, seen.map, 0, seen.size);
+    undo.keeps_map = true;
   }
   add_extents(tree_, next.map, write.extents);
   next.filled += total_length(write.extents);
@@ -98,7 +97,10 @@ void Bodies::append(const Append& append) {
   Version version = seen;
   if (seen.replaced) {
     version.replaced.reset();
-    version.body = version.map = patch_.id;
+    version.body = patch_.id;
+  }
+  if (!seen.has_map()) {
+    version.map = patch_.id;
     add_extents(tree_, version.map, content_of(tree_, seen));
   }
   const Mark mark{patch_.stamp.node, patch_.id.number};

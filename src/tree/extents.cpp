@@ -19,10 +19,6 @@ Extents overlapping(const View& tree, Id map, std::uint64_t from, std::uint64_t 
   return extents;
 }
 
-bool was_wholly_replaced(const Version& version) {
-  return version.replaced->offset == 0 && version.replaced->length >= version.size;
-}
-
 }  // namespace
 
 Extent clipped(Extent extent, std::uint64_t from, std::uint64_t until) {
@@ -90,25 +86,27 @@ void add_extents(Transaction& tree, Id map, std::span<const Extent> extents) {
 }
 
 Extents content_of(const View& tree, const Version& version) {
-  // Go forward to a version whose bytes are all at hand.
-  std::vector<Version> line{version};
+  // Go forward to the version that has the map.
+  std::vector<Replaced> undos;
+  std::vector<std::uint64_t> shared_sizes;
   absl::flat_hash_set<Id> passed;
-  while (line.back().replaced && !was_wholly_replaced(line.back()) &&
-         passed.insert(line.back().replaced->by).second) {
-    line.push_back(load<Version>(tree, line.back().replaced->by));
+  Version holder = version;
+  while (holder.replaced && !holder.has_map() && passed.insert(holder.replaced->by).second) {
+    const std::uint64_t size = holder.size;
+    undos.push_back(*std::move(holder.replaced));
+    holder = load<Version>(tree, undos.back().by);
+    shared_sizes.push_back(std::min(size, holder.base_size));
   }
-  const Version& newest = line.back();
-  Extents extents =
-      newest.replaced ? newest.replaced->extents : read_extents(tree, newest.map, 0, newest.size);
-  if (line.size() == 1) return extents;
+  Extents extents = read_extents(tree, holder.map, 0, holder.size);
+  if (undos.empty()) return extents;
 
   // Then undo each write on the way back.
   MemoryTree scratch;
   const Id map;
   add_extents(scratch, map, extents);
-  for (std::size_t newer = line.size() - 1; newer > 0; --newer) {
-    const Replaced& undo = *line[newer - 1].replaced;
-    remove_extents(scratch, map, std::min(line[newer].base_size, line[newer - 1].size), UINT64_MAX);
+  for (; !undos.empty(); undos.pop_back(), shared_sizes.pop_back()) {
+    const Replaced& undo = undos.back();
+    remove_extents(scratch, map, shared_sizes.back(), UINT64_MAX);
     remove_extents(scratch, map, undo.offset, undo.offset + undo.length);
     add_extents(scratch, map, undo.extents);
   }

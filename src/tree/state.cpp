@@ -24,8 +24,9 @@ std::uint64_t name_slot(const Place& place) {
   return key_part<std::uint64_t>(name_hash(place.name)) >> 3;
 }
 
-std::uint64_t first_copy_slot(const Place& place) {
-  return kCopyFlag | (name_slot(place) & ~kCopyIdMask);
+std::uint64_t first_copy_slot(const Place& place, std::int64_t second) {
+  return kCopyFlag + name_slot(place) / kSlotsPerName * kSlotsPerName +
+         static_cast<std::uint64_t>(second) * kSlotsPerSecond % kSlotsPerName;
 }
 
 std::vector<Id> entries_between(const View& tree, Id directory, std::uint64_t from_slot,
@@ -40,6 +41,11 @@ std::vector<Id> entries_between(const View& tree, Id directory, std::uint64_t fr
 }
 
 }  // namespace
+
+std::int64_t Tag::second() const {
+  constexpr std::int64_t kEndOf9999 = 253402300799;
+  return std::clamp<std::int64_t>(time.seconds, 0, kEndOf9999);
+}
 
 bool Version::is_within(const std::optional<Saw>& cover) const {
   return cover &&
@@ -58,7 +64,8 @@ Bytes entry_key(const Place& place) {
 
 Bytes entry_key(Id id, const Link& link) {
   if (!link.tag) return entry_key(link.place);
-  const std::uint64_t slot = first_copy_slot(link.place) | (checksum(make_key(id)) & kCopyIdMask);
+  const std::uint64_t slot =
+      first_copy_slot(link.place, link.tag->second()) + checksum(make_key(id)) % kSlotsPerSecond;
   return make_key(link.place.directory, Kind::entry, slot, id);
 }
 
@@ -72,9 +79,11 @@ std::optional<Id> link_at(const View& tree, const Place& place) {
   return key_part<Id>(*value);
 }
 
-std::vector<Id> copies_at(const View& tree, const Place& place) {
-  const std::uint64_t first = first_copy_slot(place);
-  std::vector<Id> copies = entries_between(tree, place.directory, first, first + kCopyIdMask + 1);
+std::vector<Id> copies_at(const View& tree, const Place& place,
+                          std::optional<std::int64_t> second) {
+  const std::uint64_t first = first_copy_slot(place, second.value_or(0));
+  std::vector<Id> copies = entries_between(tree, place.directory, first,
+                                           first + (second ? kSlotsPerSecond : kSlotsPerName));
   std::erase_if(copies, [&](Id copy) { return load<Link>(tree, copy).place != place; });
   return copies;
 }

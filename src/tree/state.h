@@ -59,6 +59,8 @@ struct Tag {
   NodeId node{};
   Time time;
   PATCHFS_FIELDS(Tag, node, time);
+
+  [[nodiscard]] std::int64_t second() const;  // As a copy's name gives it: from 1970 to 9999.
 };
 
 struct Link {
@@ -82,7 +84,8 @@ struct Replaced {
   std::uint64_t offset = 0;
   std::uint64_t length = 0;
   Extents extents;
-  PATCHFS_FIELDS(Replaced, by, at, offset, length, extents);
+  bool keeps_map = false;
+  PATCHFS_FIELDS(Replaced, by, at, offset, length, extents, keeps_map);
 };
 
 struct Version {
@@ -102,6 +105,7 @@ struct Version {
   PATCHFS_FIELDS(Version, body, map, stamp, writer, size, base_size, filled, appends, covered,
                  covered_by_user, copies, replaced);
 
+  [[nodiscard]] bool has_map() const { return !replaced || replaced->keeps_map; }
   // Whether `cover` takes in this version and all its appends.
   [[nodiscard]] bool is_within(const std::optional<Saw>& cover) const;
 };
@@ -170,8 +174,9 @@ Bytes xattr_key(Id inode, ByteView sealed_name);
 
 // The link that has this name and no tag.
 std::optional<Id> link_at(const View& tree, const Place& place);
-// The links that have this name and a tag.
-std::vector<Id> copies_at(const View& tree, const Place& place);
+// The links that have this name and a tag. Given a second, it leaves out nearly all of other ones.
+std::vector<Id> copies_at(const View& tree, const Place& place,
+                          std::optional<std::int64_t> second = {});
 std::vector<Id> copies_in(const View& tree, Id directory);
 bool is_empty_directory(const View& tree, Id directory);
 

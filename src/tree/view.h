@@ -18,7 +18,8 @@ class View {
   [[nodiscard]] virtual std::optional<ByteView> get(ByteView key) const = 0;
 
   // Visits the rows with from <= key < until in order, while `visit` returns true. An empty
-  // `until` is no bound. `visit` must not write.
+  // `until` is no bound. A range that starts within a group of keys must end there. `visit` must
+  // not write.
   virtual void scan(ByteView from, ByteView until, absl::FunctionRef<bool(Row)> visit) const = 0;
 };
 

@@ -33,7 +33,7 @@ void Orphan::edit(Change change, Time time) {
   const Patch patch{
       .id = {UINT64_MAX, edits_}, .stamp = stamp, .time = time, .change = std::move(change)};
   apply(patch, *this);
-  collect(*this, {{}, stamp});
+  while (first_grave(*this, {}, stamp)) collect(*this, {{}, stamp});
   diverged_ |=
       std::holds_alternative<Write>(patch.change) || std::holds_alternative<Append>(patch.change);
 }

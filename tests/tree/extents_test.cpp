@@ -6,6 +6,7 @@
 
 #include "crypto/volume_key.h"
 #include "tree/apply.h"
+#include "tree/graves.h"
 
 namespace patchfs {
 namespace {
@@ -81,6 +82,26 @@ TEST_CASE("every replaced version can be rebuilt, with its appends") {
   for (const auto& [version, bytes] : history) {
     CHECK(find<Version>(file.tree, version).has_value() == (version == file.version));
   }
+}
+
+TEST_CASE("a huge file is emptied in one step and collected in many") {
+  Edited file;
+  Extents extents;
+  while (extents.size() <= 2 * kMaxCollectedExtents) {
+    extents.push_back({.at = extents.size(), .length = 1, .tiny = "x"});
+  }
+  file.write(0, extents.size(), extents, extents.size());
+  const Id huge = file.version;
+  file.write(0, 0, {}, 0);
+  CHECK(encode(load<Version>(file.tree, huge)).size() < 200);
+
+  const Id map = load<Version>(file.tree, huge).map;
+  for (const std::size_t left : {kMaxCollectedExtents + 1, std::size_t{1}, std::size_t{0}}) {
+    CHECK(first_grave(file.tree, {}, kEndOfTime));
+    file.add(Collect{{}, kEndOfTime});
+    CHECK(read_extents(file.tree, map, 0, UINT64_MAX).size() == left);
+  }
+  CHECK_FALSE(first_grave(file.tree, {}, kEndOfTime));
 }
 
 }  // namespace
