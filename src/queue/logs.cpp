@@ -144,9 +144,9 @@ std::optional<std::pair<std::uint64_t, Seal>> Logs::seal_of(NodeId node,
   return {{key_part<std::uint64_t>(row->key, sizeof node), decode_stored<Seal>(row->value)}};
 }
 
-std::optional<Batch> Logs::batch(NodeId node, std::uint64_t number, std::uint64_t limit) const {
+std::optional<Batch> Logs::batch(NodeId node, std::uint64_t number) const {
   const auto found = seal_of(node, number);
-  if (!found || found->first > limit) return std::nullopt;
+  if (!found) return std::nullopt;
   const auto& [last, seal] = *found;
   Batch batch{node, seal.first, seal.previous, seal.signature};
   for (std::uint64_t n = seal.first; n <= last; ++n) batch.patches.emplace_back(encoded(node, n));

@@ -73,9 +73,8 @@ class Logs {
   // These require that the patch is held and not dropped.
   [[nodiscard]] ByteView encoded(NodeId node, std::uint64_t number) const;
   [[nodiscard]] Patch patch(NodeId node, std::uint64_t number) const;
-  // The batch that holds patch `number`, if it is sealed and ends no later than `limit`.
-  [[nodiscard]] std::optional<Batch> batch(NodeId node, std::uint64_t number,
-                                           std::uint64_t limit) const;
+  // The batch that holds patch `number`, if it is sealed.
+  [[nodiscard]] std::optional<Batch> batch(NodeId node, std::uint64_t number) const;
 
   // False if a peer that holds this much of a log, with this chain, has another branch of it.
   [[nodiscard]] bool agrees(NodeId node, std::uint64_t number, const Digest& chain) const;

@@ -35,6 +35,19 @@ Bytes group_marker(ByteView key) {
   return group;
 }
 
+// Listings go by an index, or they would walk over every name that the queue has made and removed.
+bool is_listed(ByteView key) {
+  return key.size() >= kGroupBytes &&
+         (kind_of(key) == Kind::entry || kind_of(key) == Kind::conflict);
+}
+
+void relist(Buffer& rows, const Stamp& settled, const Bytes& key) {
+  if (!is_listed(key)) return;
+  const std::optional<Row> newest = rows.first(Table::overlay, key, version_key(key, settled));
+  newest&& value_of(newest->value) ? rows.put(Table::listed, key, {})
+                                   : rows.erase(Table::listed, key);
+}
+
 // One patch's transaction, which notes what the patch reads.
 class Recorder final : public Transaction {
  public:
@@ -89,13 +102,22 @@ std::optional<ByteView> OverlaidTree::get(ByteView key) const {
 }
 
 void OverlaidTree::scan(ByteView from, ByteView until, absl::FunctionRef<bool(Row)> visit) const {
-  Bytes next(from);
-  for (bool more = true; more;) {
-    const std::optional<Row> version = rows_.first(Table::overlay, next, until);
-    const ByteView key = version ? without_stamp(version->key) : until;
-    rows_.scan(Table::record, next, key, [&](Row row) { return more = visit(row); });
-    if (!version || !more) return;
+  const bool by_index = before_ == kEndOfTime && is_listed(from);
+  bool more = true;
+  const auto visit_key = [&](ByteView key) {
     if (const std::optional<ByteView> value = get(key)) more = visit({key, *value});
+    return more;
+  };
+  for (Bytes next(from); more;) {
+    const auto overlaid = rows_.first(by_index ? Table::listed : Table::overlay, next, until);
+    const ByteView key = !overlaid  ? until
+                         : by_index ? overlaid->key
+                                    : without_stamp(overlaid->key);
+    // The index does not say which of the record's rows the overlay has erased.
+    rows_.scan(Table::record, next, key,
+               [&](Row row) { return by_index ? visit_key(row.key) : (more = visit(row)); });
+    if (!overlaid || !more) return;
+    visit_key(key);
     next = end_of_prefix(key);
   }
 }
@@ -121,6 +143,7 @@ void overlay_patch(Buffer& rows, const Stamp& settled, const Patch& patch, std::
   }
   for (auto& [key, version] : recorder.writes) {
     if (put_if_different(Table::overlay, version_key(key, stamp), std::move(version))) changed(key);
+    relist(rows, settled, key);
     footprint.writes.push_back(key);
   }
   if (footprint == before) return;
@@ -132,6 +155,7 @@ void overlay_patch(Buffer& rows, const Stamp& settled, const Patch& patch, std::
   for (const Bytes& key : before->writes) {
     if (recorder.writes.contains(key)) continue;
     rows.erase(Table::overlay, version_key(key, stamp));
+    relist(rows, settled, key);
     changed(key);
   }
 }
@@ -145,6 +169,7 @@ void lift_patch(Buffer& rows, const Stamp& stamp, const Footprint& footprint,
     if (!version) throw StoreDamaged("a queued patch is missing from the overlay");
     wrote(key, std::optional<Bytes>(value_of(*version)));
     rows.erase(Table::overlay, std::move(at));
+    relist(rows, stamp, key);
   }
   rows.erase(Table::queue, make_key(stamp));
 }

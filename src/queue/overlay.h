@@ -2,6 +2,7 @@
 //
 //   Table::overlay  key, stamp inverted -> 1 and the value, or 0 if the patch erased the key
 //   Table::readers  key, stamp          -> 1 if the patch also wrote the key, else 0
+//   Table::listed   key                 -> nothing; for an entry whose newest version is a value
 //   Table::queue    stamp               -> Footprint
 //
 // A scan is noted as a read of its whole group.

@@ -125,9 +125,11 @@ void Queue::show() {
   rows_.absorb(upcoming_->repair.draft().take());
   upcoming_->intake.finish(logs_, newly_shown_);
   state_.bytes += upcoming_->intake.bytes();
-  // The next set is as large as this repair was, so that a backlog costs time in proportion to its
-  // length even if each set makes all later patches due.
-  admit_limit_ = std::max(tuning_.admit_patches, upcoming_->repair.reread_keys() / 2);
+  // If set after set makes all later patches due, the next is in proportion to that work, so that a
+  // backlog still costs linear time. One costly repair, as after a fork, calls for no such memory.
+  const std::size_t reread_keys = upcoming_->repair.reread_keys();
+  admit_limit_ = std::max(tuning_.admit_patches, std::min(reread_keys, last_reread_keys_) / 4);
+  last_reread_keys_ = reread_keys;
   upcoming_.reset();
 }
 

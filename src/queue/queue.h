@@ -109,6 +109,7 @@ class Queue {
   std::optional<Instant> epoch_began_;
   std::unique_ptr<Upcoming> upcoming_;
   std::size_t admit_limit_;
+  std::size_t last_reread_keys_ = 0;
   std::vector<std::weak_ptr<RecordAudit>> audits_;
 };
 

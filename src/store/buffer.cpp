@@ -55,12 +55,12 @@ void Buffer::erase(Table table, Bytes key) { writes_.set(table, std::move(key), 
 WriteSet Buffer::take() { return std::exchange(writes_, {}); }
 
 void Buffer::absorb(WriteSet writes) {
-  if (writes_.memory_bytes == 0) {
-    writes_ = std::move(writes);
-    return;
-  }
+  // The smaller set moves into the larger.
+  const bool into_newer = writes.memory_bytes > writes_.memory_bytes;
+  if (into_newer) std::swap(writes, writes_);
   for (std::size_t table = 0; table < kTableCount; ++table) {
     for (auto& [key, value] : writes.tables[table]) {
+      if (into_newer && writes_.tables[table].contains(key)) continue;
       writes_.set(static_cast<Table>(table), key, std::move(value));
     }
   }

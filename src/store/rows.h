@@ -19,6 +19,7 @@ enum class Table : std::uint8_t {
   meta,         // Single rows about this node, by name.
   record,       // The tree after all retired patches.
   overlay,      // What queued patches wrote, by key.
+  listed,       // The directory entries that are live in the overlay.
   readers,      // What queued patches read, by key.
   queue,        // The queued patches, by stamp.
   patches,      // Every log's patches, until the horizon.

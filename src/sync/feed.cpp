@@ -54,7 +54,7 @@ void Feed::take_batch(const Stock& stock, const Report& report) {
     std::uint64_t& sent = sent_[theirs.node];
     sent = std::max(sent, theirs.held);
     if (sent >= shown || sent < stock.logs.all().at(theirs.node).dropped) continue;
-    std::optional<Batch> batch = stock.logs.batch(theirs.node, sent + 1, shown);
+    std::optional<Batch> batch = stock.logs.batch(theirs.node, sent + 1);
     if (!batch) continue;
     sent = batch->last();
     for (const Bytes& patch : batch->patches) {

@@ -38,8 +38,8 @@ Message answer_for(const ChunkId& id, ChunkStore& chunks) {
 }
 
 // Lasts as long as its stream. First come the chunks that the peer has asked for, then the record
-// if it is a newcomer, then the logs that it wants, in turns. Only patches that are durably shown
-// here are passed on, so their bytes are here too.
+// if it is a newcomer, then the logs that it wants, in turns. A batch is passed on once any of it
+// is durably shown here: all of it is durable by then, and this node's own patches may need it.
 class Feed {
  public:
   explicit Feed(const Report& first) : copy_after_(first.copy_after) {}

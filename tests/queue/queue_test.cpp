@@ -61,12 +61,35 @@ TEST_CASE_METHOD(TwoReplicas, "retiring moves the overlay into the record and ch
     while (replica->queue.retire(replica->queue.state().highest)) {
       CHECK(rows_of(replica->queue.tree()) == before);
     }
-    for (const Table table : {Table::overlay, Table::readers, Table::queue}) {
+    for (const Table table : {Table::overlay, Table::listed, Table::readers, Table::queue}) {
       CHECK_FALSE(has_rows(replica->rows, table));
     }
     CHECK(replica->queue.state().bytes == 0);
   }
   CHECK(oslo.queue.state().record == lima.queue.state().record);
+}
+
+TEST_CASE_METHOD(TwoReplicas, "a listing does not walk over the names that the queue has removed") {
+  struct CountingRows final : Rows {
+    explicit CountingRows(const Rows& rows) : below(rows) {}
+    [[nodiscard]] std::optional<ByteView> get(Table table, ByteView key) const override {
+      return below.get(table, key);
+    }
+    [[nodiscard]] std::optional<Row> first(Table table, ByteView from,
+                                           ByteView until) const override {
+      ++seeks;
+      return below.first(table, from, until);
+    }
+    const Rows& below;
+    mutable int seeks = 0;
+  } counting(oslo.rows);
+
+  for (int i = 0; i < 100; ++i) {
+    const Id file = oslo.create(fmt::format("lock {}", i));
+    oslo.issue(Unlink{file, oslo.queue.state().highest, Saw{file}, true});
+  }
+  CHECK(is_empty_directory(OverlaidTree(counting, oslo.queue.state().record.settled), kRoot));
+  CHECK(counting.seeks < 10);
 }
 
 TEST_CASE_METHOD(TwoReplicas, "a patch waits for what its author had seen") {

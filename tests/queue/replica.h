@@ -34,7 +34,7 @@ struct Replica final : Clock {
   Batch next_batch_for(const Replica& other) {
     queue.save();
     const std::uint64_t held = other.logs.all().at(logs.self()).held;
-    std::optional<Batch> batch = logs.batch(logs.self(), held + 1, UINT64_MAX);
+    std::optional<Batch> batch = logs.batch(logs.self(), held + 1);
     REQUIRE(batch);
     return std::move(batch).value_or(Batch{});
   }
