@@ -12,8 +12,9 @@ std::uint64_t reserve_of(std::uint64_t total_bytes) {
   return std::min<std::uint64_t>(total_bytes / 4, 1024 * kMiB);
 }
 
-// A row can dirty a whole page, so a commit can take this many times the memory of its rows.
-constexpr std::uint64_t kCommitGrowth = 32;
+// A row can dirty a whole page, and the pages that a commit frees are of no use to the next. So
+// commits need this many times the memory of their rows.
+constexpr std::uint64_t kCommitGrowth = 128;
 constexpr std::uint64_t kMinCommitBytes = 64 * kKiB;
 
 // A queued patch needs about this much more room before it gives any back.

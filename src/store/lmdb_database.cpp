@@ -1,6 +1,7 @@
 #include "store/lmdb_database.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <xxhash.h>
 
 #include <cerrno>
@@ -188,6 +189,7 @@ class LmdbDatabase final : public Database {
 
     const InsideLmdb inside;
     const std::string path = copy_path();
+    const Descriptor old(::open(path_.c_str(), O_WRONLY | O_CLOEXEC));
     const Descriptor copy(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
     if (!copy || mdb_env_copyfd2(env_.get(), copy.get(), MDB_CP_COMPACT) != MDB_SUCCESS ||
         fsync(copy.get()) != 0 || rename(path.c_str(), path_.c_str()) != 0) {
@@ -200,8 +202,13 @@ class LmdbDatabase final : public Database {
     env_.reset();
     // Both files hold the last commit, but no later one may go to a file that could lose its name.
     const Result<void> opened = sync_parent(path_).and_then([&] { return open(); });
-    if (!opened)
+    if (!opened) {
       throw StoreDamaged(opened.error().what + "\nCheck the disk, then restart the daemon.");
+    }
+    // A child process that has inherited the old file would keep its space.
+    struct stat status{};
+    if (fstat(old.get(), &status) == 0 && status.st_nlink == 0)
+      std::ignore = ftruncate(old.get(), 0);
   }
 
   [[nodiscard]] Result<void> check(int rc, std::string_view verb) const {

@@ -86,6 +86,7 @@ Restored Replicator::find_restored(const Report& report) const {
 }
 
 Result<void> Replicator::on(Peer& peer, const Piece& piece) {
+  if (!peer.split.empty()) return {};
   peer.inlet_heard = parts_.clock.now();
   const std::size_t limit = parts_.copy.progress() ? kMaxRecordPartBytes : kMaxItemBytes;
   // Credit shrinks as peers connect, so a piece may have been sent under a larger one.

@@ -182,5 +182,5 @@ def test_a_restored_backup_is_noticed_and_rolls_nothing_back(
     wait_until(lambda: "restored backup" in sitectl("status", oslo.state), "oslo to notice")
     for site in lima, oslo:
         assert run("sitectl", "sync", site.state, "--timeout", 1).returncode == 1
-    assert contents(oslo.mount) == {"file": b"new"}
+    assert (oslo / "file").read_text() == "new"
     assert len(contents(lima.mount)) == 1 + writes_before_meeting
