@@ -44,7 +44,7 @@ ChunkStore::~ChunkStore() = default;
 ChunkStore::Added ChunkStore::add(ByteView plain) {
   PATCHFS_ASSERT(state_->key != nullptr && plain.size() <= kMaxChunkBytes);
   const ChunkId id = state_->key->chunk_id(plain);
-  const bool fresh = !holds(id);
+  const bool fresh = !state_->holdings.holds_intact(id);
   if (fresh) state_->holdings.admit(id, plain, /*sealed=*/false);
   return {id, fresh};
 }
@@ -52,7 +52,7 @@ ChunkStore::Added ChunkStore::add(ByteView plain) {
 Result<ChunkId> ChunkStore::add_sealed(ByteView sealed) {
   const std::optional<ChunkId> id = intact_chunk_id(sealed);
   if (!id) return fail(std::errc::bad_message, "a chunk is damaged: its checksum is wrong");
-  if (holds(*id)) return *id;
+  if (state_->holdings.holds_intact(*id)) return *id;
   // Anyone can make a checksum. A forgery that we held would stand in for the real bytes.
   if (state_->key != nullptr && !is_authentic_chunk(*state_->key, sealed)) {
     return fail(std::errc::bad_message, "chunk {} was not sealed with this volume's key",

@@ -14,6 +14,12 @@ bool Holdings::holds(const ChunkId& id) const {
   return at && !at->unreadable;
 }
 
+bool Holdings::holds_intact(const ChunkId& id) {
+  if (log_.find(id) != nullptr) return true;
+  const std::optional<ChunkLocation> at = index_.locate(id);
+  return at && load(id, *at);
+}
+
 void Holdings::admit(const ChunkId& id, ByteView bytes, bool sealed) {
   if (index_.locate(id)) forget(id);  // The copy that the disk would not read.
   log_.add({id, std::make_shared<const Bytes>(bytes), sealed});
@@ -38,12 +44,14 @@ Result<Bytes> Holdings::load(const ChunkId& id, const ChunkLocation& at) {
     set_unreadable(id, at, false);
     return sealed;
   }
-  if (sealed || sealed.error().code == std::errc::no_such_file_or_directory) {
+  if (sealed) {
     forget(id);
     return not_here(id);
   }
-  // A bad sector calls for a peer's copy. But the disk may recover, and there may be no peer.
-  if (sealed.error().code == std::errc::io_error) {
+  // A bad sector or a lost file calls for a peer's copy. But the disk may recover, or the file be
+  // put back, and there may be no peer.
+  if (const std::errc code = sealed.error().code;
+      code == std::errc::io_error || code == std::errc::no_such_file_or_directory) {
     set_unreadable(id, at, true);
     return not_here(id);
   }

@@ -21,7 +21,9 @@ class Holdings {
       : index_(index), ledger_(ledger), log_(log), cache_(cache), segments_(segments) {}
 
   [[nodiscard]] bool holds(const ChunkId& id) const;
-  // Requires: it is not held.
+  // Reads it back, as must be done before a good copy is thrown away for it.
+  bool holds_intact(const ChunkId& id);
+  // Requires: it is not held intact.
   void admit(const ChunkId& id, ByteView bytes, bool sealed);
   // Requires: it is in no commit.
   void forget(const ChunkId& id);

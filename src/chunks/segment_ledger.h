@@ -27,6 +27,7 @@ class SegmentLedger {
   explicit SegmentLedger(Buffer& rows);
 
   [[nodiscard]] bool contains(SegmentId segment) const { return accounts_.contains(segment); }
+  [[nodiscard]] std::size_t count() const { return accounts_.size(); }
   [[nodiscard]] const Account& account(SegmentId segment) const;
   [[nodiscard]] std::optional<SegmentId> newest() const;
   [[nodiscard]] std::uint64_t stored_bytes() const { return stored_bytes_; }

@@ -1,6 +1,6 @@
 #include "chunks/segment_log.h"
 
-#include <tuple>
+#include <algorithm>
 #include <utility>
 
 namespace patchfs {
@@ -8,14 +8,19 @@ namespace patchfs {
 SegmentLog::SegmentLog(SegmentLedger& ledger, Segments& segments, const VolumeKey* key,
                        std::size_t segment_bytes)
     : ledger_(ledger), segments_(segments), key_(key), segment_bytes_(segment_bytes) {
-  // A failure here costs only space, until the next start.
-  for (const SegmentId segment : segments.list().value_or(std::vector<SegmentId>{})) {
-    if (!ledger.contains(segment)) std::ignore = segments.remove(segment);
-  }
   // Only the newest can have been open.
   if (const std::optional<SegmentId> newest = ledger.newest()) {
     ledger.count_dead_tail(*newest, segments.size(*newest).value_or(0));
     head_.next_number = static_cast<std::uint64_t>(*newest) + 1;
+  }
+  // Segments that no row names are left over from a crash. But if some that rows do name are gone,
+  // the rows may be older than the files, and these may hold the only copy of what was moved.
+  std::vector<SegmentId> unnamed = segments.list().value_or(std::vector<SegmentId>{});
+  const std::size_t named =
+      std::erase_if(unnamed, [&](SegmentId segment) { return ledger.contains(segment); });
+  for (const SegmentId segment : unnamed) {
+    if (named == ledger.count() && segments.remove(segment)) continue;
+    head_.next_number = std::max(head_.next_number, static_cast<std::uint64_t>(segment) + 1);
   }
 }
 

@@ -389,6 +389,44 @@ TEST_CASE_METHOD(OnDisk, "new chunks are safe after the open segment is deleted 
   CHECK(rig->missing({}, 9) == Ids{id_of(0)});
 }
 
+TEST_CASE_METHOD(OnDisk, "a segment that was missed for a while can be put back") {
+  rig.keep(plain(0));
+  rig.commit();
+  const std::filesystem::path aside = first.parent_path().parent_path() / "aside";
+  std::filesystem::rename(first, aside);
+  rig.restart();
+  CHECK_FALSE(rig.reads(plain(0)));
+  rig.settle();
+  std::filesystem::rename(aside, first);
+  rig.restart();
+  CHECK(rig.reads(plain(0)));
+  CHECK(rig->usage().missing_chunks == 0);
+}
+
+TEST_CASE_METHOD(OnDisk, "bytes are not thrown away for a stored copy that is gone") {
+  rig.keep(plain(0));
+  rig.commit();
+  std::filesystem::remove(first);
+  rig.restart();
+  SECTION("written here") { CHECK(rig->add(plain(0)).fresh); }
+  SECTION("sent by a peer") { CHECK(rig->add_sealed(sealed(0))); }
+  rig.commit();
+  rig.restart();
+  CHECK(rig.reads(plain(0)));
+}
+
+TEST_CASE_METHOD(InMemory, "segments that are newer than the rows are not taken for leftovers") {
+  rig.keep(plain(0));
+  rig.commit();
+  REQUIRE(segments.remove(kFirst));
+  REQUIRE(segments.append(SegmentId{2}, "moved here"));
+  rig.restart();
+  rig.keep(plain(1));
+  rig.commit();
+  CHECK(segments.read(SegmentId{2}, 0, 10) == "moved here");
+  CHECK(rig.reads(plain(1)));
+}
+
 TEST_CASE_METHOD(OnDisk, "a write that the disk cuts short fails, and leaves no file") {
   rig.keep(plain(0));
   rig.freeze();
