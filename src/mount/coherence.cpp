@@ -23,6 +23,13 @@ void Coherence::after_step(const std::optional<Stale>& shown,
   if (withdraw) this->withdraw(*withdraw);
 }
 
+void Coherence::drop(const Stale& stale, Notifier::Done done) {
+  Notices notices = take_fences();
+  for (const Stale::Name& name : stale.names) notices.drop_name(name.directory, name.name);
+  for (const FileId file : stale.files) notices.drop_file(file);
+  notifier_.send(Notifier::Line::general, std::move(notices), std::move(done));
+}
+
 Coherence::Gate Coherence::gate() const {
   if (is_showing_) return Gate::shut;
   return gated_drops_ > 0 && clock_.now() < gate_deadline_ ? Gate::pages_only : Gate::open;
@@ -77,10 +84,7 @@ void Coherence::drop_pages(FileId file, Notifier::Done done) {
 void Coherence::withdraw(const Stale& stale) {
   withdrawal_ = Withdrawal{.names{stale.names.begin(), stale.names.end()},
                            .files{stale.files.begin(), stale.files.end()}};
-  Notices notices = take_fences();
-  for (const Stale::Name& name : stale.names) notices.drop_name(name.directory, name.name);
-  for (const FileId file : stale.files) notices.drop_file(file);
-  notifier_.send(Notifier::Line::general, std::move(notices), [this] { drop_touched(); });
+  drop(stale, [this] { drop_touched(); });
 }
 
 void Coherence::drop_touched() {

@@ -34,6 +34,8 @@ class Coherence {
 
   // Of each step of the node.
   void after_step(const std::optional<Stale>& shown, const std::optional<Stale>& withdraw);
+  // Only step 1's drop, which is enough for a change that nothing else depends on.
+  void drop(const Stale& stale, Notifier::Done done = [] {});
   [[nodiscard]] Gate gate() const;
   [[nodiscard]] Instant wake() const;
 

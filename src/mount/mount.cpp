@@ -104,7 +104,7 @@ Result<void> Mount::on_event() { return parts_->notifier.on_event(); }
 
 void Mount::after_step(const Effects& effects) {
   parts_->coherence.after_step(effects.shown, effects.withdraw);
-  for (const FileId file : effects.tidied.files) parts_->coherence.drop_pages(file, [] {});
+  if (!effects.tidied.empty()) parts_->coherence.drop(effects.tidied);
   const bool read = parts_->waiters.after_step(effects.fetched);
   const bool handled =
       parts_->backlog->offer([&](Message message) { return parts_->try_handle(message); });
