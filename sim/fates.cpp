@@ -134,6 +134,22 @@ void check_names_last(Patches patches, const View& tree) {
   }
 }
 
+void check_winners_last(Patches patches, const View& tree) {
+  for (const Issued* issued : patches) {
+    const auto* tidy = change_of<Tidy>(*issued);
+    if (!tidy) continue;
+    const auto gives_it_up = [&](const Issued* later) {
+      const Saw* const saw = destroyed_by(*later);
+      return saw && saw->version == tidy->winner.version && issued->is_within(later->seen);
+    };
+    if (std::ranges::any_of(patches, gives_it_up)) continue;
+    const auto version = load<Version>(tree, tidy->winner.version);
+    if (version.replaced || load<Inode>(tree, inode_of(tree, version)).names == 0) {
+      throw Violation("twins", "both files are gone after\n  {}", describe(issued->patch));
+    }
+  }
+}
+
 void check_deleted_stay_deleted(Patches patches, const View& tree) {
   struct Gone {
     Marks appends;

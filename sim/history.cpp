@@ -117,6 +117,7 @@ void History::checkpoint() {
                     *difference);
   }
   check_names_last(between({}, all), uncollected_);
+  check_winners_last(recent, uncollected_);
   check_deleted_stay_deleted(recent, uncollected_);
 }
 

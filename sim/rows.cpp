@@ -15,8 +15,9 @@ std::string describe_key(ByteView key) {
                                      "listing", "subdirectories", "settings", "entry",   "name",
                                      "extent",  "xattr",          "conflict", "grave"};
   const auto id = key_part<Id>(key);
-  return fmt::format("the {} row of {:x}.{} {}", kKinds.at(static_cast<std::size_t>(kind_of(key))),
-                     id.incarnation, id.number, hex(key.substr(kGroupBytes)));
+  return fmt::format("the {} row of {:x}.{}{}", kKinds.at(static_cast<std::size_t>(kind_of(key))),
+                     id.incarnation, id.number,
+                     key.size() > kGroupBytes ? '/' + hex(key.substr(kGroupBytes)) : "");
 }
 
 std::vector<std::pair<Bytes, Bytes>> rows_between(const View& tree, ByteView from, ByteView until) {
@@ -59,7 +60,7 @@ class Walk {
   }
 
   static void require(bool holds, Id id, Kind kind, std::string_view otherwise) {
-    if (!holds) throw Violation("tree", "{}{}", describe_key(make_key(id, kind)), otherwise);
+    if (!holds) throw Violation("tree", "{} {}", describe_key(make_key(id, kind)), otherwise);
   }
 
   template <class T>

@@ -63,6 +63,9 @@ class Run {
         rage(kMinOperations * storm / storms);
         calm(storm == storms);
       }
+    } catch (const tl::bad_expected_access<Error>& refusal) {
+      report_.failure = describe_failure("posix: a file that is open or was just found gives: " +
+                                         std::make_error_code(refusal.error().code).message());
     } catch (const std::exception& error) {
       report_.failure = describe_failure(error.what());
     }
@@ -189,7 +192,7 @@ class Run {
     if (random_.one_in(80)) check_fold(host);
   }
 
-  void check_fold(Host& host) {
+  void check_fold(Host& host) const {
     host.node().flush();
     witness_.history.check_fold(host);
   }

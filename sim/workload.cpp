@@ -46,6 +46,7 @@ void Workload::vary() {
        &W::handle_copy, &W::hold, &W::use_held, &W::mkdir, &W::move, &W::remove_tree},
       {&W::mkdir, &W::mkdir, &W::mkdir, &W::move, &W::move, &W::move, &W::rmdir, &W::remove_tree,
        &W::put, &W::rename, &W::poke, &W::exchange, &W::set_attribute},
+      {&W::mkdir, &W::mkdir, &W::move, &W::move, &W::move, &W::unlink, &W::rmdir},
   };
   mix_ = random_.pick(kMixes);
   mix_.push_back(random_.pick(kMixes.front()));
@@ -276,7 +277,11 @@ bool Workload::unlink() {
 
 bool Workload::rename_existing(Want want) {
   const std::optional<std::string> from = existing(want);
-  const std::string to = any_path();
+  std::string to = any_path();
+  // Into a sibling, which another site may be moving the other way.
+  if (from && want == Want::directory && random_.one_in(2)) {
+    to = join_path(join_path(directory_of(*from), random_.pick(names_)), name_of(to));
+  }
   if (!from || is_under(to, *from)) return false;
   const RenameMode mode = random_.one_in(8) ? RenameMode::no_replace : RenameMode::replace;
   return act(Kind::rename, *from, to, [&] { return user_->rename(*from, to, mode); });

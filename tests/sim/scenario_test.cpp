@@ -62,13 +62,16 @@ TEST_CASE("three sites that save in turns, in any styles, leave one file each") 
     text += fmt::format("oslo {1} f oslo{0}\nlima {2} f lima{0}\npune {3} f pune{0}\n", turn, oslo,
                         lima, pune);
   }
-  const std::string tree = outcome_of(text);
-  INFO(text << tree);
-  CHECK_THAT(tree, StartsWith("f \""));
-  CHECK(std::ranges::count(tree, '\n') == 3);
-  CHECK(std::ranges::count(tree, '~') == 0);
-  for (const std::string_view site : sites)
-    CHECK_THAT(tree, Contains(fmt::format("\"{}2\"", site)));
+  const Played played = parse_scenario(text).and_then(play).value();
+  for (const auto& [tree, order] : played.outcomes) {
+    INFO(text << order << '\n' << tree);
+    CHECK_THAT(tree, StartsWith("f \""));
+    CHECK(std::ranges::count(tree, '\n') == 3);
+    CHECK(std::ranges::count(tree, '~') == 0);
+    for (const std::string_view site : sites) {
+      CHECK_THAT(tree, Contains(fmt::format("\"{}2\"", site)));
+    }
+  }
 }
 
 TEST_CASE("either order gives each outcome once") {
