@@ -36,7 +36,7 @@ Result<std::string> Connection::read_line() {
     if (length <= 0) {
       return fail(std::errc::connection_reset,
                   "the daemon of {} stopped before it had answered\n"
-                  "Start it again, then repeat this command.",
+                  "See its log for why. Start it again, then repeat this command.",
                   name_);
     }
     received_.append(piece.data(), length);

@@ -69,7 +69,13 @@ bool Verifier::check_chunks() {
 
 bool Verifier::check_record() {
   if (!audit_) audit_ = state_.queue.begin_audit();
-  const std::optional<bool> matches = state_.queue.audit(*audit_, kSliceRows);
+  std::optional<bool> matches;
+  try {
+    matches = state_.queue.audit(*audit_, kSliceRows);
+  } catch (const StoreDamaged&) {
+    // An audit only reads, so the node can go on, and deliver its work before it is replaced.
+    matches = false;
+  }
   findings_.rows = audit_->rows;
   if (!matches) return false;
   findings_.record_matches = *matches;
@@ -105,7 +111,7 @@ bool Verifier::repair() {
 }
 
 bool Verifier::find_files(std::vector<Bytes>& broken) {
-  if (findings_.missing_chunks == 0) return true;
+  if (findings_.missing_chunks == 0 || !findings_.record_matches) return true;
   const Instant end_of_slice = now() + 2ms;
   for (std::size_t turns = 0; turns < kSliceRows && now() < end_of_slice; ++turns) {
     if (file_) {

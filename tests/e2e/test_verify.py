@@ -86,6 +86,23 @@ def test_a_lost_row_fails_the_digest(site: Site):
     assert "the record does not match its digest" in done.stderr
 
 
+def test_a_changed_row_is_reported_and_the_daemon_goes_on(site: Site):
+    (site / "file").touch()
+    os.utime(site / "file", (0x11223344, 0x11223344))
+    site.sync()
+    wait_until(lambda: not any(map(site.status().get, ["queue_patches", "kept_patches"])), "rest")
+    site.stop()
+    database = site.state / "metadata.mdb"
+    time, other = struct.pack(">Q", 0x11223344), struct.pack(">Q", 0x11223345)
+    database.write_bytes(database.read_bytes().replace(time, other))
+    site.start()
+
+    done = run("sitectl", "verify", site.state)
+    assert done.returncode == 1
+    assert "is damaged" in done.stderr
+    site.sync()
+
+
 def test_a_store_that_changes_meanwhile_is_whole(site: Site):
     files = [site / str(number) for number in range(5000)]
     for file in files:
