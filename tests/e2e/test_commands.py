@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import re
 import shutil
 import signal
@@ -19,6 +20,7 @@ from harness import (
     Cluster,
     Pair,
     Site,
+    command,
     converge,
     free_address,
     is_mounted,
@@ -369,8 +371,8 @@ def test_stopping_flushes_unmounts_and_exits_0(site: Site, how: str):
 def test_a_flush_that_fails_is_reported(site: Site):
     subprocess.run(["prlimit", f"--pid={site.process.pid}", "--fsize=8192"], check=True)
     (site / "file").write_bytes(os.urandom(100_000))
-    for command in ["sync"], ["invite"], ["set", "history", "0"]:
-        done = run("sitectl", command[0], site.state, *command[1:])
+    for name, *rest in ["sync"], ["invite"], ["set", "history", "0"]:
+        done = run("sitectl", name, site.state, *rest)
         assert (done.returncode, done.stdout) == (1, "")
         assert "too large" in done.stderr
     assert "not being saved" in sitectl("status", site.state)
@@ -378,6 +380,17 @@ def test_a_flush_that_fails_is_reported(site: Site):
     site.process.terminate()
     assert site.wait() == 1
     assert "could not be saved" in site.log()
+
+
+def test_progress_shows_at_a_terminal_only(pair: Pair):
+    pair.link.cut()
+    (pair.oslo / "file").touch()
+    waiting = "sync", pair.oslo.state, "--timeout", 1
+    refused("sitectl", *waiting, cause="timed out waiting for lima")
+    ours, theirs = pty.openpty()
+    with open(ours, "rb", buffering=0) as terminal, open(theirs, "wb") as stderr:
+        subprocess.run(command("sitectl", *waiting), stderr=stderr, check=False)
+        assert b"Waiting for lima (" in terminal.read(4096)
 
 
 def connect(site: Site) -> socket.socket:

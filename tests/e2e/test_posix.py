@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import KIB, MIB, Cluster, Pair, snapshot
+from harness import KIB, MIB, Cluster, Pair, converge, snapshot
 from needs import NOBODY, SOMEBODY, as_user, call, fails_with, require_root
 
 AT_FDCWD = -100
@@ -454,6 +454,19 @@ def test_a_listing_gives_types_and_inode_numbers(here: Path) -> None:
     found = {entry.name: (entry.inode(), entry.is_symlink()) for entry in os.scandir(here)}
     assert found == {name: ((here / name).lstat().st_ino, name == "l") for name in "dl"}
     assert subprocess.check_output(["ls", "-f", here / "d"]).split() == [b".", b".."]
+
+
+def test_appends_up_to_the_stated_size_stay_whole_across_sites(pair: Pair) -> None:
+    (pair.oslo / "log").touch()
+    pair.oslo.sync()
+    pair.link.cut()
+    records = [bytes([letter]) * (1020 * KIB) for letter in b"abcd"]
+    for site, record in zip((pair.oslo, pair.lima) * 2, records, strict=True):
+        with open(site / "log", "ab", buffering=0) as log:
+            log.write(record)
+    pair.link.heal()
+    converge(pair.oslo, pair.lima)
+    assert (pair.oslo / "log").read_bytes() == b"".join(records)
 
 
 def test_locks_work_within_a_site(here: Path) -> None:

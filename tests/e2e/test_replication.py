@@ -170,6 +170,19 @@ def test_an_interrupted_join_resumes(cluster: Cluster, resumed_by: str):
     assert "already a state directory" in run("sitectl", *join).stderr
 
 
+def test_a_join_that_is_killed_before_the_answer_keeps_its_key(cluster: Cluster):
+    oslo, lima = cluster.found("oslo", delay="0"), cluster.site("lima")
+    join = ["join", lima.state, oslo.invite(), "--site", "lima"]
+    oslo.link.cut()
+    with subprocess.Popen(command("sitectl", *join)) as joining:
+        wait_until((lima.state / "joining").exists, "the knock")
+        joining.kill()
+    key = (lima.state / "node.key").read_bytes()
+    oslo.link.heal()
+    sitectl(*join)
+    assert (lima.state / "node.key").read_bytes() == key
+
+
 def test_three_nodes_converge(cluster: Cluster):
     oslo = cluster.found("oslo")
     lima = cluster.join("lima", oslo, listen=True)

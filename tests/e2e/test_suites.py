@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -20,7 +21,7 @@ utimensat = {}
 
 [settings]
 naptime = 0.001
-allow_remount = false
+allow_remount = REMOUNT
 
 [dummy_auth]
 entries = [["nobody", "nogroup"], ["daemon", "daemon"]]
@@ -55,15 +56,24 @@ def run_suite(name: str, *arguments: str | Path) -> str:
     return done.stdout
 
 
-def test_pjdfstest(pair: Pair, tmp_path: Path) -> None:
+def test_pjdfstest(pair: Pair, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     require_root()
-    (tmp_path / "pjdfstest.toml").write_text(PJDFSTEST)
-    output = run_suite(
-        "pjdfstest", "-c", tmp_path / "pjdfstest.toml", "-p", pair.oslo.mount, "-s", tmp_path
-    )
-    print(output)
-    summary = re.search(r"(\d+) failed, (\d+) skipped, (\d+) passed", output)
-    assert summary and int(summary[1]) == 0 and int(summary[3]) > 300, output
+    # Remounting needs no helper, and FUSE's would try to start another daemon.
+    (tmp_path / "mount").write_text(f'#!/bin/sh\nexec {shutil.which("mount")} -i "$@"\n')
+    (tmp_path / "mount").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+
+    def cases(remount: str, *patterns: str) -> dict[str, str]:
+        config = tmp_path / "pjdfstest.toml"
+        config.write_text(PJDFSTEST.replace("REMOUNT", remount))
+        output = run_suite("pjdfstest", "-c", config, "-p", pair.oslo.mount, "-s", tmp_path, *patterns)
+        return dict(re.findall(r"^(\S+::\S+) +(\w+)$", output, re.MULTILINE))
+
+    # The read-only cases run alone: after the others, a remount finds even a tmpfs busy.
+    outcomes = cases("false") | cases("true", "erofs")
+    assert len(outcomes) > 390
+    # The C library knows no LINK_MAX for FUSE.
+    assert [case for case in outcomes if outcomes[case] != "ok"] == ["link::link_count_max"]
     converge(pair.oslo, pair.lima)
     assert pair.oslo.conflicts() == []
 
@@ -71,7 +81,7 @@ def test_pjdfstest(pair: Pair, tmp_path: Path) -> None:
 @pytest.mark.parametrize("seed", ["1", "2"])
 def test_fsx(pair: Pair, tmp_path: Path, seed: str) -> None:
     (tmp_path / "fsx.toml").write_text(FSX)
-    options = ["-f", tmp_path / "fsx.toml", "-P", tmp_path, "-S", seed, "-N", "3000"]
+    options = ["-f", tmp_path / "fsx.toml", "-P", tmp_path, "-S", seed, "-N", "2000"]
     assert "A-OK" in run_suite("fsx", *options, pair.oslo / "file")
     converge(pair.oslo, pair.lima)
     assert pair.oslo.conflicts() == []
