@@ -13,7 +13,8 @@ Result<Welcome> read_answer(ByteView frame) {
     return fail(answer.error().code, "the sponsor's answer is no use: {}", answer.error().what);
   if (const auto* welcome = std::get_if<Welcome>(&answer->body)) return *welcome;
   if (const auto* refusal = std::get_if<Refusal>(&answer->body)) {
-    return fail(std::errc::permission_denied, "{}\nRun `sitectl invite DIR` on the sponsor for a new token.",
+    return fail(std::errc::permission_denied,
+                "{}\nRun `sitectl invite DIR` on the sponsor for a new token.",
                 printable(refusal->reason));
   }
   return fail(std::errc::bad_message, "the sponsor's answer is neither yes nor no");

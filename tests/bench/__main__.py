@@ -7,8 +7,9 @@ from pathlib import Path
 import backlog
 import healing
 import size
-import tree
 from harness import Cluster
+
+import tree
 
 BENCHMARKS = {"tree": tree, "healing": healing, "backlog": backlog, "size": size}
 

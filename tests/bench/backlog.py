@@ -43,5 +43,8 @@ def run(cluster: Cluster) -> None:
     report("peak anonymous memory while making them", f"{max(memory.samples):.0f} MiB")
     rounds = [(read_cold(alone), read_cold(queued)) for _ in range(ROUNDS)]
     without, under = (statistics.median(times) for times in zip(*rounds, strict=True))
-    report(f"reading {DIRECTORIES * FILES:,} files with none, under them", f"{without:.2f} s, {under:.2f} s")
+    report(
+        f"reading {DIRECTORIES * FILES:,} files with none, under them",
+        f"{without:.2f} s, {under:.2f} s",
+    )
     report("ratio", f"{under / without:.2f}")

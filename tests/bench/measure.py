@@ -90,6 +90,8 @@ def anonymous_memory(site: Site) -> Sampler:
             lines = Path(f"/proc/{process.pid}/status").read_text().splitlines() if process else []
         except OSError:
             return 0
-        return sum(int(line.split()[1]) for line in lines if line.startswith("RssAnon")) * 1024 / MIB
+        return (
+            sum(int(line.split()[1]) for line in lines if line.startswith("RssAnon")) * 1024 / MIB
+        )
 
     return Sampler(sample, 0.02)

@@ -17,14 +17,23 @@ from measure import (
     unpacked_kernel_archive,
 )
 
-TELLTALES = ["MAINTAINERS", "Makefile", "linux-source", "SPDX-License", "Linus Torvalds", "#include"]
+TELLTALES = [
+    "MAINTAINERS",
+    "Makefile",
+    "linux-source",
+    "SPDX-License",
+    "Linus Torvalds",
+    "#include",
+]
 
 
 def run(cluster: Cluster) -> None:
     archive = unpacked_kernel_archive(cluster.root)
     disk = cluster.root / "disk"
     disk.mkdir()
-    report("tar x on the plain disk", f"{timed(lambda: shell('tar', 'xf', archive, '-C', disk)):.1f} s")
+    report(
+        "tar x on the plain disk", f"{timed(lambda: shell('tar', 'xf', archive, '-C', disk)):.1f} s"
+    )
     shell("rm", "-rf", disk)
     shell("sync")
 

@@ -66,7 +66,9 @@ def test_pjdfstest(pair: Pair, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) 
     def cases(remount: str, *patterns: str) -> dict[str, str]:
         config = tmp_path / "pjdfstest.toml"
         config.write_text(PJDFSTEST.replace("REMOUNT", remount))
-        output = run_suite("pjdfstest", "-c", config, "-p", pair.oslo.mount, "-s", tmp_path, *patterns)
+        output = run_suite(
+            "pjdfstest", "-c", config, "-p", pair.oslo.mount, "-s", tmp_path, *patterns
+        )
         return dict(re.findall(r"^(\S+::\S+) +(\w+)$", output, re.MULTILINE))
 
     # The read-only cases run alone: after the others, a remount finds even a tmpfs busy.
