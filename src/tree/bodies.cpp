@@ -131,10 +131,7 @@ Id Bodies::fork(Id version, Id named, const Version& seen, Fork manner) {
   // If the file is itself a copy, it must not go on bearing the name of the site that it displaced.
   for (const Id name :
        inode.names > 0 ? live_links(tree_, named, inode) : std::vector{inode.removed}) {
-    if (auto link = load<Link>(tree_, name); link.tag) {
-      link.tag = {patch_.stamp.node, patch_.time};
-      save(tree_, name, link);
-    }
+    names_.retag(name);
   }
   return named;
 }

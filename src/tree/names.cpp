@@ -41,6 +41,14 @@ void Names::enter(Id id, const Link& link) {
   if (link.tag) tree_.put(make_key(kVolume, Kind::conflict, id), {});
 }
 
+void Names::retag(Id id) {
+  auto link = load<Link>(tree_, id);
+  if (!link.tag) return;
+  if (!link.died) tree_.erase(entry_key(id, link));
+  link.tag = {patch_.stamp.node, patch_.time};
+  link.died ? save(tree_, id, link) : enter(id, link);
+}
+
 void Names::lift(Id id, Link& link) {
   if (link.died) return;
   link.died = patch_.stamp;

@@ -30,6 +30,9 @@ class Names {
   Id revive_directory(Id id);
   void revive_file(Id inode, Arrival arrival);
 
+ // If it is a copy, names it after the author of this patch.
+  void retag(Id id);
+
  private:
   void settle(Id id, Link link, Arrival arrival);
   void enter(Id id, const Link& link);
