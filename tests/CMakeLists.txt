@@ -16,4 +16,6 @@ foreach(folder ${folders})
   add_test(NAME ${folder} COMMAND ${folder}_test)
 endforeach()
 target_link_libraries(net_test PRIVATE patchfs_link)
+target_compile_definitions(sim_test PRIVATE
+  PATCHFS_SCENARIOS="${CMAKE_CURRENT_SOURCE_DIR}/tree/scenarios")
 add_subdirectory(fuzz)

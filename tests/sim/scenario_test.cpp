@@ -15,8 +15,7 @@ using Catch::Contains;
 using Catch::StartsWith;
 
 std::set<std::filesystem::path> scenario_files() {
-  const auto folder = std::filesystem::path(__FILE__).parent_path() / "../tree/scenarios";
-  return {std::filesystem::directory_iterator(folder), {}};
+  return {std::filesystem::directory_iterator(PATCHFS_SCENARIOS), {}};
 }
 
 // The trees that it ends with, or else the error.
