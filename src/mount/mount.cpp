@@ -12,7 +12,7 @@ namespace patchfs {
 namespace {
 
 constexpr int kRequestsPerTurn = 64;
-constexpr Duration kMaxCloseTime = std::chrono::seconds(5);
+constexpr Duration kClosePatience = std::chrono::seconds(5);  // Without a page arriving.
 
 fuse_lowlevel_ops operations() {
   fuse_lowlevel_ops all{.init = on_handshake};
@@ -53,6 +53,9 @@ bool Mount::Parts::try_handle(Message message) {
                       (gate == Coherence::Gate::pages_only && message.moves_pages());
   if (!passes || (message.changes_volume() && context.node.is_congested())) return false;
 
+  if (close_deadline != Instant::max() && !is_written_back && message.moves_pages()) {
+    close_deadline = context.clock.now() + kClosePatience;
+  }
   context.message = message;
   session->dispatch(message);
   context.message = {};
@@ -117,12 +120,14 @@ Instant Mount::wake() const {
 }
 
 void Mount::begin_close() {
-  parts_->close_deadline = parts_->context.clock.now() + kMaxCloseTime;
+  parts_->close_deadline = parts_->context.clock.now() + kClosePatience;
   Notices notices;
   notices.write_back();
   parts_->notifier.send(Notifier::Line::general, std::move(notices),
                         [this] { parts_->is_written_back = true; });
 }
+
+bool Mount::is_written_back() const { return parts_->is_written_back; }
 
 // The kernel may only have queued the pages when it reports them written.
 bool Mount::is_closed() const {

@@ -54,6 +54,8 @@ class Mount {
   void begin_close();
   // Whether it has, or a few seconds have passed.
   [[nodiscard]] bool is_closed() const;
+  // False if it has closed only because the kernel stopped sending pages.
+  [[nodiscard]] bool is_written_back() const;
 
  private:
   struct Parts;
