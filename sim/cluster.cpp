@@ -20,14 +20,21 @@ bool show_the_same(const std::vector<Host*>& hosts) {
   return std::ranges::all_of(hosts, [&](const Host* host) { return shown(host) == first; });
 }
 
-bool is_idle(const Host* host) {
-  if (host->is_committing()) return false;
+bool is_idle(const Host* host, bool is_whole) {
+  if (host->is_committing() || host->is_removing()) return false;
   const Status status = host->inspect().status();
   return status.queue_patches == 0 && status.waiting_patches == 0 && status.kept_patches == 0 &&
-         status.chunks.missing_chunks == 0 && !(status.has_graves && status.history_seconds == 0);
+         (status.chunks.missing_chunks == 0 || !is_whole) &&
+         std::ranges::all_of(status.removed, &RemovedStatus::is_final) &&
+         !(status.has_graves && status.history_seconds == 0);
 }
 
 }  // namespace
+
+bool are_quiet(const std::vector<Host*>& hosts, bool are_whole) {
+  return show_the_same(hosts) &&
+         std::ranges::all_of(hosts, [&](const Host* host) { return is_idle(host, are_whole); });
+}
 
 Cluster::Cluster(std::uint64_t seed) : world_(seed) { seed_crypto(world_.random.next()); }
 
@@ -43,10 +50,36 @@ Host& Cluster::add_blank(HostOptions options) {
   return hosts_.emplace_back(world_, hosts_.size(), std::move(options));
 }
 
-void Cluster::invite(Host& sponsor, Host& newcomer) {
-  const Result<Token> token = sponsor.node().invite(24h);
+void Cluster::invite(Host& sponsor, Host& newcomer, std::optional<NodeId> replaces) {
+  const Result<Token> token = sponsor.node().invite(24h, newcomer.options().keyless);
   if (!token) throw Violation("join", "{} cannot invite: {}", sponsor.name(), token.error().what);
-  if (sponsor.fsync()) newcomer.knock_with(*token);
+  if (sponsor.fsync()) newcomer.knock_with(*token, replaces, hosts_.front().id());
+}
+
+Host& Cluster::replace(Host& old, Host& sponsor) {
+  old.shut_down();
+  Host& host = add_blank(old.options());
+  while (!host.is_member()) {
+    invite(sponsor, host, old.id());
+    run_until("the sponsor answers", [&] { return !host.is_knocking(); });
+  }
+  run_until("the newcomer is ready", [&] { return host.is_ready(); });
+  sync({&sponsor, &host});
+  if (!host.is_mounted()) return host;
+  PATCHFS_ASSERT(host.remove(old.id(), Remover::Manner::unless_running));
+  run_until("the former node is removed or spared", [&] { return !host.is_removing(); });
+  return host;
+}
+
+Salvage::Findings Cluster::salvage(Host& old, Host& host) {
+  Salvage salvage(old.former(), host.node());
+  while (!salvage.is_done()) {
+    const Result<void> advanced = salvage.advance();
+    if (!advanced) throw Violation("rejoin", "{} fails: {}", host.name(), advanced.error().what);
+    host.step();
+    run_for(1ms);
+  }
+  return salvage.findings();
 }
 
 void Cluster::partition(const std::vector<std::vector<Host*>>& sides) {
@@ -86,7 +119,7 @@ void Cluster::sync(const std::vector<Host*>& hosts) {
 void Cluster::settle() {
   const std::vector<Host*> hosts = members();
   sync(hosts);
-  const auto is_quiet = [&] { return show_the_same(hosts) && std::ranges::all_of(hosts, is_idle); };
+  const auto is_quiet = [&] { return are_quiet(hosts, true); };
   // A node gives no sign that it will look for twin copies, but it does within half a second.
   do {
     run_until("all is quiet", is_quiet);
@@ -105,6 +138,7 @@ std::vector<Host*> Cluster::members() {
 std::string Cluster::describe_hosts() const {
   std::string text;
   for (const Host& host : hosts_) {
+    if (host.is_shut_down()) continue;
     text += fmt::format("\n  {}: ", host.name());
     if (!host.is_ready()) {
       text += host.is_up() ? "copying the record" : host.is_member() ? "down" : "not admitted";
@@ -120,7 +154,11 @@ std::string Cluster::describe_hosts() const {
     text += fmt::format("; {} waiting, {} queued, {} kept, {} chunks missing{} {}",
                         status.waiting_patches, status.queue_patches, status.kept_patches,
                         status.chunks.missing_chunks, status.has_graves ? ", graves" : "",
-                        status.commit_error);
+                        status.commit_error + status.outcast);
+    for (const PeerStatus& peer : status.peers) {
+      if (!peer.problem.empty())
+        text += fmt::format("\n    {}: {}", peer.member.name, peer.problem);
+    }
   }
   return text;
 }

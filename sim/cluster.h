@@ -14,9 +14,13 @@
 #include <string>
 #include <vector>
 
+#include "node/salvage.h"
 #include "sim/host.h"
 
 namespace patchfs::sim {
+
+// They show the same patches, and have nothing queued, kept or left to collect.
+bool are_quiet(const std::vector<Host*>& hosts, bool are_whole);
 
 // The same seed and calls give the same run. Nodes step, commit and talk only while time runs, so
 // a long series of calls should let some pass. What waits in vain throws a Violation.
@@ -31,7 +35,12 @@ class Cluster {
 
   // The same in two steps, and without waiting.
   Host& add_blank(HostOptions options);
-  void invite(Host& sponsor, Host& newcomer);
+  void invite(Host& sponsor, Host& newcomer, std::optional<NodeId> replaces = {});
+
+  // The halves of a rejoin. The first shuts `old` down, and returns the host in its place. The
+  // second requires that no one has used that host's kernel.
+  Host& replace(Host& old, Host& sponsor);
+  Salvage::Findings salvage(Host& old, Host& host);
 
   std::deque<Host>& hosts() { return hosts_; }
   Timeline& timeline() { return world_.timeline; }
@@ -54,8 +63,9 @@ class Cluster {
   // left to remove, and if the volume keeps no history, the dead are collected.
   void settle();
 
- private:
   std::vector<Host*> members();
+
+ private:
   [[nodiscard]] std::string describe_hosts() const;
 
   World world_;

@@ -6,6 +6,7 @@
 #include "core/units.h"
 #include "sim/play.h"
 #include "sim/run.h"
+#include "sim/scale.h"
 
 namespace patchfs::sim {
 namespace {
@@ -51,6 +52,23 @@ Result<void> run_batch(const Batch& batch) {
   if (const auto missed = total.coverage.never_seen();
       batch.runs >= kLongBatch && !missed.empty()) {
     return fail(kFailure, "this never occurred: {}\nThe batch proves nothing about it.", missed[0]);
+  }
+  return {};
+}
+
+Result<void> run_scales(const std::vector<std::size_t>& nodes) {
+  constexpr std::string_view kLine = "{:>5} {:>5} {:>10} {:>10} {:>12} {:>11} {:>11} {:>9}\n";
+  const auto seconds = [](Duration span) {
+    return fmt::format("{:.1f} s", std::chrono::duration<double>(span).count());
+  };
+  fmt::print(kLine, "nodes", "sites", "most dials", "most peers", "bytes a node", "idle, a sec",
+             "to converge", "to retire");
+  for (const std::size_t count : nodes) {
+    const Scale scale = run_scale(count, 1);
+    fmt::print(kLine, count, scale.sites, scale.most_dials, scale.most_peers,
+               format_count(scale.work_bytes), format_count(scale.idle_bytes),
+               seconds(scale.converged), seconds(scale.retired));
+    std::fflush(stdout);
   }
   return {};
 }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "core/result.h"
 
@@ -22,5 +23,8 @@ struct Batch {
 Result<void> run_batch(const Batch& batch);
 
 Result<void> run_scenario(const std::string& path);
+
+// Prints a line of figures for each number of nodes.
+Result<void> run_scales(const std::vector<std::size_t>& nodes);
 
 }  // namespace patchfs::sim

@@ -59,6 +59,17 @@ constexpr auto kNames = std::to_array<std::string_view>({
     "write to a deleted file",
     "collection",
     "sequential run",
+    "few neighbours",
+    "several servers a site",
+    "keyless server",
+    "removal",
+    "removal of a dead node",
+    "concurrent removals",
+    "patch left unsent",
+    "rejoin",
+    "file brought in by rejoin",
+    "restored backup",
+    "clone",
 });
 static_assert(kNames.size() == kConflictRows + kEvents);
 

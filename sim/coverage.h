@@ -42,8 +42,19 @@ enum class Event : std::uint8_t {
   write_to_deleted,
   collection,
   sequential_run,
+  few_neighbours,
+  shared_site,
+  keyless_server,
+  removal,
+  removal_of_dead,
+  concurrent_removals,
+  unsent_patch,
+  rejoin,
+  salvaged_file,
+  restore,
+  clone,
 };
-constexpr std::size_t kEvents = static_cast<std::size_t>(Event::sequential_run) + 1;
+constexpr std::size_t kEvents = static_cast<std::size_t>(Event::clone) + 1;
 
 // What a user did, in the terms of the table of conflicts.
 struct Act {

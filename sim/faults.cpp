@@ -19,6 +19,7 @@ Faults::Faults(Random& random, Cluster& cluster, std::deque<User>& users, Witnes
       if (!is_sparse || sponsors[other.index()] == one.index() || random_.one_in(4)) continue;
       witness_.trace.add("{} and {} never reach each other", one.name(), other.name());
       witness_.coverage.add(Event::sparse_topology);
+      strangers_.emplace_back(&one, &other);
       block(one, other, +1);
       block(other, one, +1);
     }
@@ -54,6 +55,20 @@ void Faults::tick() {
 void Faults::mend() {
   while (!mends_.empty()) {
     for (const Mend& mend : std::exchange(mends_, {})) mend.action();
+  }
+}
+
+void Faults::connect_all() {
+  for (const auto& [one, other] : std::exchange(strangers_, {})) {
+    block(*one, *other, -1);
+    block(*other, *one, -1);
+  }
+}
+
+Host& Faults::any_host() {
+  while (true) {
+    Host& host = cluster_.hosts()[random_.below(cluster_.hosts().size())];
+    if (!host.is_shut_down()) return host;
   }
 }
 
@@ -156,7 +171,7 @@ void Faults::crash() {
   const auto joining = std::ranges::find_if(
       cluster_.hosts(), [](const Host& host) { return host.is_up() && !host.is_ready(); });
   Host& host = joining == cluster_.hosts().end() ? any_host() : *joining;
-  if (!host.is_up()) return;
+  if (!host.is_up() || host.is_copy()) return;
   User& user = users_[host.index()];
   // The model has no way to forget calls.
   if (host.is_ready() && (witness_.model || random_.one_in(4)) && !user.fsync() && witness_.model) {

@@ -23,6 +23,8 @@ class Faults {
   void tick();
   // Ends every fault but wrong clocks.
   void mend();
+  // From now on every pair can reach each other in calm, since any host may leave.
+  void connect_all();
 
   // Requires: some other host holds every chunk that this one does. Returns whether it did harm.
   bool damage(Host& host);
@@ -45,7 +47,7 @@ class Faults {
   void fill_disk();
   void skew_clock();
 
-  Host& any_host() { return cluster_.hosts()[random_.below(cluster_.hosts().size())]; }
+  Host& any_host();
   std::pair<Host*, Host*> any_pair();
   // Blocks nest, so that the end of one fault does not end another.
   void block(const Host& from, const Host& to, int change);
@@ -61,6 +63,7 @@ class Faults {
   std::uint64_t longest_ticks_ = 1;
   std::uint64_t ticks_ = 0;
   std::vector<Mend> mends_;
+  std::vector<std::pair<const Host*, const Host*>> strangers_;
   std::array<std::array<int, kMaxHosts>, kMaxHosts> blocks_{};
 };
 

@@ -77,6 +77,14 @@ void History::restarted(Host& host) {
   if (host.inspect().is_ready()) shown_[index] = read_shown(host);
 }
 
+std::vector<Patch> History::cut_log(const Host& host, std::uint64_t end) {
+  std::vector<Patch> unsent;
+  for (std::deque<Issued>& log = logs_[host.index()]; log.size() > end; log.pop_back()) {
+    unsent.push_back(std::move(log.back().patch));
+  }
+  return unsent;
+}
+
 std::vector<const History::Issued*> History::between(const Progress& after,
                                                      const Progress& through) const {
   std::vector<const Issued*> patches;

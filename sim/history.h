@@ -11,7 +11,7 @@
 
 namespace patchfs::sim {
 
-constexpr std::size_t kMaxHosts = 8;
+constexpr std::size_t kMaxHosts = 20;  // With those that a rejoin has replaced.
 
 // A number in each host's log, by the host's index.
 using Progress = std::array<std::uint64_t, kMaxHosts>;
@@ -36,6 +36,9 @@ class History final : public Observer {
   void issued(Host& host, const Patch& patch) override;
   void stepped(Host& host) override;
   void restarted(Host& host) override;
+
+  // Forgets the patches of a removed host that the volume never took, and returns them.
+  std::vector<Patch> cut_log(const Host& host, std::uint64_t end);
 
   // For whoever else wants to know.
   std::function<void(const Issued&)> on_issue;

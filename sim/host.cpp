@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "queue/membership.h"
 #include "sim/violation.h"
 
 namespace patchfs::sim {
@@ -26,8 +27,8 @@ Host::Host(World& world, std::size_t index, HostOptions options)
 }
 
 Member Host::member() const {
-  return {identity_.signing_key(), identity_.transport().public_key, name(), name(),
-          options_.listens ? name() + ":1" : ""};
+  return {identity_.signing_key(), identity_.transport().public_key, name(),
+          options_.site.empty() ? name() : options_.site, options_.listens ? name() + ":1" : ""};
 }
 
 const PublicKey& Host::transport_key() const {
@@ -51,15 +52,39 @@ void Host::found() {
   start();
 }
 
-void Host::knock_with(const Token& token) {
-  knocking_as_ = TransportKeys::from_seed(token.secret).public_key;
-  contacts_ = {{token.sponsor, token.address}};
+void Host::knock_with(const Token& token, std::optional<NodeId> replaces,
+                      std::optional<NodeId> founder) {
+  Member self = member();
+  if (token.volume_key) {
+    key_.emplace(*token.volume_key);
+    self.warrant = Identity(token.secret).sign(warrant_text(self));
+  }
+  knock_ = knock(self, replaces, founder);
+  knocking_as_ = token.transport().public_key;
+  contacts_ = token.sponsors;
+  refusal_.clear();
   knock_again();
+}
+
+void Host::stop_knocking() {
+  knocking_as_.reset();
+  contacts_.clear();
+}
+
+void Host::start_as_copy(const Host& original, const Disk& backup) {
+  identity_ = original.identity_;
+  key_ = original.key_;
+  disk_ = backup;
+  disk_.restart();
+  disk_.set_room(Disk::Room::plenty);
+  is_copy_ = true;
+  start();
 }
 
 void Host::knock_again() {
   if (!knocking_as_) return;
-  world_.network.send(*this, {contacts_.front().key, Lane::urgent, knock(member())});
+  for (const Contact& sponsor : contacts_)
+    world_.network.send(*this, {sponsor.key, Lane::urgent, knock_});
   world_.timeline.after(kKnockInterval, [this] { knock_again(); });
 }
 
@@ -69,23 +94,55 @@ void Host::deliver(const Frame& frame) {
     return;
   }
   const Result<Welcome> welcome = read_answer(frame.bytes);
-  knocking_as_.reset();
-  contacts_.clear();
-  if (!welcome && welcome.error().what.find("expired") != std::string::npos) return;
-  if (!welcome) throw Violation("join", "{} is refused: {}", name(), welcome.error().what);
+  stop_knocking();
+  if (!welcome) {
+    refusal_ = welcome.error().what;
+    return;
+  }
+  if (options_.keyless && welcome->volume_key)
+    throw Violation("join", "{} is given the key", name());
   welcome_ = *welcome;
-  key_.emplace(welcome->volume_key);
+  if (welcome->volume_key) key_.emplace(*welcome->volume_key);
   start();
 }
 
-void Host::start() {
+std::unique_ptr<Node> Host::open() {
   const auto on_issue = [this](const Patch& patch) {
-    if (world_.observer) world_.observer->issued(*this, patch);
+    if (observer()) observer()->issued(*this, patch);
   };
-  node_ = std::make_unique<Node>(Environment{identity_, *key_, *this, disk_, disk_,
-                                             world_.random.next(), options_.tuning, on_issue});
+  return std::make_unique<Node>(Environment{identity_, key_ ? &*key_ : nullptr, *this, disk_, disk_,
+                                            world_.random.next(), options_.tuning, on_issue});
+}
+
+void Host::start() {
+  is_admitted_ = true;
+  node_ = open();
   if (disk_.is_blank()) welcome_ ? node_->join(*welcome_) : node_->found(member(), 0, 0);
   step_at(now());
+}
+
+void Host::shut_down() {
+  if (is_up()) crash(Crash::kill);
+  stop_knocking();
+  is_shut_down_ = true;
+}
+
+Node& Host::former() {
+  if (!former_) former_ = open();
+  return *former_;
+}
+
+Result<void> Host::remove(NodeId member, Remover::Manner manner) {
+  return Remover::begin(node(), member, manner).map([&](const Remover& remover) {
+    remover_.emplace(remover);
+  });
+}
+
+void Host::advance_removal() {
+  const Remover::Phase before = remover_->phase();
+  removal_ = remover_->advance().map([&] { return remover_->phase(); });
+  if (removal_ != before) step_at(now() + kStepTime);
+  if (!removal_ || remover_->is_done()) remover_.reset();
 }
 
 void Host::crash(Crash how) {
@@ -94,6 +151,8 @@ void Host::crash(Crash how) {
     std::ignore = std::exchange(commit_, {})->run();
   }
   if (disk_.restart()) ++counts_.cut_commits;
+  is_ready_ = false;
+  remover_.reset();
   kernel_.reset();
   node_.reset();
   if (how == Crash::power_loss) disk_.lose_power(world_.random.next());
@@ -105,7 +164,7 @@ void Host::crash(Crash how) {
 
 void Host::restart() {
   start();
-  if (world_.observer) world_.observer->restarted(*this);
+  if (observer()) observer()->restarted(*this);
 }
 
 Node& Host::node() {
@@ -136,7 +195,8 @@ void Host::step_at(Instant when) {
 void Host::step() {
   next_step_ = Instant::max();
   Effects effects = node_->step();
-  if (!kernel_ && node_->is_ready()) kernel_.emplace(node_->volume(), [this] { step_at(now()); });
+  is_ready_ = node_->is_ready();
+  if (!kernel_ && is_ready_ && key_) kernel_.emplace(node_->volume(), [this] { step_at(now()); });
   if (effects.contacts) contacts_ = *std::move(effects.contacts);
   for (Frame& frame : effects.sends) world_.network.send(*this, std::move(frame));
   if (effects.commit) start_commit(*effects.commit);
@@ -147,7 +207,8 @@ void Host::step() {
   }
   if (effects.withdraw) start_withdrawal(*std::move(effects.withdraw));
   step_at(std::max(effects.wake, now() + kStepTime));
-  if (world_.observer) world_.observer->stepped(*this);
+  if (observer()) observer()->stepped(*this);
+  if (remover_) advance_removal();
 }
 
 // The node goes on before the commit runs, and between that and its report, as it would beside a

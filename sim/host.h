@@ -6,6 +6,7 @@
 #include <string>
 
 #include "node/node.h"
+#include "node/remover.h"
 #include "sim/disk.h"
 #include "sim/kernel.h"
 #include "sim/network.h"
@@ -34,8 +35,10 @@ struct World {
 };
 
 struct HostOptions {
-  std::string name;  // Of the node and its site.
+  std::string name;
+  std::string site;  // If not as its name.
   bool listens = true;
+  bool keyless = false;
   Tuning tuning;
   Duration commit_time = std::chrono::milliseconds(4);    // At most; each is drawn anew.
   Duration withdraw_time = std::chrono::milliseconds(1);  // Likewise.
@@ -47,10 +50,22 @@ class Host final : public Endpoint, public Clock {
  public:
   Host(World& world, std::size_t index, HostOptions options);
 
-  // A new host begins with one of these two. It knocks until it is welcomed, or told that the token
-  // has expired.
+  // A new host begins with one of these three. It knocks until it is welcomed or refused.
   void found();
-  void knock_with(const Token& token);
+  void knock_with(const Token& token, std::optional<NodeId> replaces = {},
+                  std::optional<NodeId> founder = {});
+  void start_as_copy(const Host& original, const Disk& backup);  // No observer sees such a host.
+  void stop_knocking();
+  [[nodiscard]] const std::string& refusal() const { return refusal_; }  // Of its last knock.
+
+  // Requires: is_ready(). It goes on by itself, until it ends or the host crashes.
+  Result<void> remove(NodeId member, Remover::Manner manner);
+  [[nodiscard]] bool is_removing() const { return remover_.has_value(); }
+  [[nodiscard]] const Result<Remover::Phase>& removal() const { return removal_; }  // The last.
+
+  // Stops for good. Its node can still be read, as a rejoin reads a former state.
+  void shut_down();
+  Node& former();
 
   // Stops at once, in the middle of a commit if one is out. Requires: is_up().
   void crash(Crash how);
@@ -61,18 +76,21 @@ class Host final : public Endpoint, public Clock {
   [[nodiscard]] NodeId id() const { return identity_.id(); }
   [[nodiscard]] HostOptions& options() { return options_; }  // Tuning is read at each start.
   [[nodiscard]] bool is_knocking() const { return knocking_as_.has_value(); }
-  [[nodiscard]] bool is_member() const { return key_.has_value(); }
+  [[nodiscard]] bool is_member() const { return is_admitted_ && !is_copy_ && !is_shut_down_; }
+  [[nodiscard]] bool is_copy() const { return is_copy_; }
+  [[nodiscard]] bool is_shut_down() const { return is_shut_down_; }
   [[nodiscard]] bool is_up() const { return node_ != nullptr; }
-  [[nodiscard]] bool is_ready() const { return kernel_.has_value(); }
+  [[nodiscard]] bool is_ready() const { return is_ready_; }
+  [[nodiscard]] bool is_mounted() const { return kernel_.has_value(); }
   [[nodiscard]] bool is_committing() const { return committing_; }
 
   // Requires: is_up(). The node steps as soon as time runs again.
   Node& node();
   [[nodiscard]] const Node& inspect() const { return *node_; }
-  // Requires: is_ready(). A crash ends it, with all that it holds open.
+  // Requires: is_mounted(). A crash ends it, with all that it holds open.
   Kernel& kernel() { return kernel_.value(); }
   Disk& disk() { return disk_; }
-  [[nodiscard]] const VolumeKey& key() const { return key_.value(); }
+  [[nodiscard]] const Identity& identity() const { return identity_; }
 
   void step();  // Now, without waiting for time to run.
 
@@ -98,7 +116,10 @@ class Host final : public Endpoint, public Clock {
  private:
   [[nodiscard]] Member member() const;
   void knock_again();
+  [[nodiscard]] Observer* observer() const { return is_copy_ ? nullptr : world_.observer; }
+  std::unique_ptr<Node> open();
   void start();
+  void advance_removal();
   void step_at(Instant when);
   void start_commit(const Commit& commit);
   void start_withdrawal(Stale stale);
@@ -111,7 +132,12 @@ class Host final : public Endpoint, public Clock {
   Identity identity_;
   Disk disk_;
   std::optional<PublicKey> knocking_as_;
+  Bytes knock_;
+  std::string refusal_;
   std::optional<Welcome> welcome_;
+  bool is_admitted_ = false;
+  bool is_copy_ = false;
+  bool is_shut_down_ = false;
   std::optional<VolumeKey> key_;
 
   Time wall_{1'893'456'000};  // The start of 2030.
@@ -119,7 +145,11 @@ class Host final : public Endpoint, public Clock {
 
   std::uint64_t crashes_ = 0;
   std::unique_ptr<Node> node_;
+  std::unique_ptr<Node> former_;
+  bool is_ready_ = false;
   std::optional<Kernel> kernel_;
+  std::optional<Remover> remover_;
+  Result<Remover::Phase> removal_;
   std::vector<Contact> contacts_;
   Instant next_step_ = Instant::max();
   bool committing_ = false;

@@ -92,6 +92,18 @@ void Ledger::crashed(std::size_t host, std::uint64_t patches) {
   }
 }
 
+void Ledger::cast_out(std::size_t host, std::uint64_t patches) {
+  for (Deed& deed : deeds_) {
+    if (deed.author.host == host) deed.is_unsent = deed.last_patch.value_or(UINT64_MAX) > patches;
+  }
+}
+
+bool Ledger::is_unsent(ByteView bytes) const {
+  return std::ranges::any_of(by_stem_.at(Bytes(parse(bytes).stem)), [](const Deed* deed) {
+    return deed->is_unsent && deed->kind != Deed::Kind::destroy;
+  });
+}
+
 bool Ledger::Deed::is_in(const Records& others) const {
   return kind == Kind::append ? std::ranges::count(others, records.back()) != 0
                               : starts_with(others, records);
@@ -141,10 +153,11 @@ bool Ledger::is_excused(const Deed& deed, const std::vector<Deed*>& kin, const P
   return std::any_of(
       std::ranges::upper_bound(kin, deed.line, {}, &Deed::line), kin.end(), [&](const Deed* later) {
         const std::size_t host = deed.author.host;
-        const bool could_see =
-            later->author.host == host || later->author.seen[host] >= deed.first_patch();
+        const bool could_see = deed.is_unsent || later->is_unsent || later->author.host == host ||
+                               later->author.seen[host] >= deed.first_patch();
         return later->kind == Deed::Kind::destroy && !later->is_lost && could_see &&
-               later->first_patch() <= shown[later->author.host] && deed.is_in(later->records);
+               (later->is_unsent || later->first_patch() <= shown[later->author.host]) &&
+               deed.is_in(later->records);
       });
 }
 
@@ -160,7 +173,10 @@ void Ledger::check_nothing_lost(const Listing& listing, const Progress& shown) c
     const auto [first, end] = files.equal_range(stem);
     for (const Deed* deed : kin) {
       if (deed->kind == Deed::Kind::destroy || !deed->is_owed) continue;
-      if (deed->last_patch.value_or(UINT64_MAX) > shown[deed->author.host]) continue;
+      const std::size_t host = deed->author.host;
+      const bool is_shown = deed->is_unsent ? is_salvaged_[host]
+                                            : deed->last_patch.value_or(UINT64_MAX) <= shown[host];
+      if (!is_shown) continue;
       const auto holds_it = [&](const auto& file) { return deed->is_in(file.second); };
       if (std::any_of(first, end, holds_it) || is_excused(*deed, kin, shown)) continue;
       trace_.point_at(deed->line);

@@ -41,6 +41,13 @@ class Ledger {
   // A crash has left this many.
   void crashed(std::size_t host, std::uint64_t patches);
 
+  // The host is out of the volume, which took this many of its patches.
+  void cast_out(std::size_t host, std::uint64_t patches);
+  // A rejoin has brought in the rest, so that is owed again.
+  void salvaged(std::size_t host) { is_salvaged_[host] = true; }
+  // Whether such a host wrote these bytes, or appended to them, without the volume hearing of it.
+  [[nodiscard]] bool is_unsent(ByteView bytes) const;
+
   // The bytes are what one user's write left, and then whole appends on that, in a causal order.
   void check_not_blend(ByteView bytes, std::string_view where) const;
   // Some users have deleted or replaced all of these bytes.
@@ -68,6 +75,7 @@ class Ledger {
     std::optional<std::uint64_t> last_patch;
     bool is_owed = true;  // False if a crash may have taken it.
     bool is_lost = false;
+    bool is_unsent = false;  // Only a rejoin can carry it, so no number of a patch says who saw it.
 
     [[nodiscard]] std::uint64_t first_patch() const { return author.seen[author.host] + 1; }
     [[nodiscard]] bool is_in(const Records& others) const;
@@ -88,6 +96,7 @@ class Ledger {
   std::map<Bytes, std::vector<Deed*>, std::less<>> by_stem_;
   std::vector<Record> records_;
   std::array<std::vector<Deed*>, kMaxHosts> unacknowledged_;
+  std::array<bool, kMaxHosts> is_salvaged_{};
 };
 
 }  // namespace patchfs::sim

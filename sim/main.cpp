@@ -92,6 +92,18 @@ struct ScenarioCommand {
   }
 };
 
+struct ScaleCommand {
+  std::vector<std::size_t> nodes;
+
+  CLI::App* add_to(CLI::App& app) {
+    CLI::App* command = app.add_subcommand("scale", "Measure large volumes through a partition");
+    command->add_option("NODES", nodes, "How many nodes each has")
+        ->required()
+        ->check(CLI::Range(2, 1000));
+    return command;
+  }
+};
+
 struct LinkCommand {
   Address listen;
   Address target;
@@ -133,9 +145,11 @@ int run(int argc, char** argv) {
   app.require_subcommand(0, 1);
   RunCommand random;
   ScenarioCommand scenario;
+  ScaleCommand scale;
   LinkCommand link;
   const CLI::App* const run_command = random.add_to(app);
   const CLI::App* const scenario_command = scenario.add_to(app);
+  const CLI::App* const scale_command = scale.add_to(app);
   const CLI::App* const link_command = link.add_to(app);
 
   try {
@@ -148,6 +162,7 @@ int run(int argc, char** argv) {
 
   if (run_command->parsed()) return random.run();
   if (scenario_command->parsed()) return exit_code_of(sim::run_scenario(scenario.path));
+  if (scale_command->parsed()) return exit_code_of(sim::run_scales(scale.nodes));
   if (link_command->parsed()) return link.run();
   fmt::print(stderr, "{}", app.help());
   return kWrongUsage;

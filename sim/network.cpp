@@ -25,9 +25,14 @@ void Network::send(const Endpoint& from, Frame frame) {
   if (frame.bytes.size() > kMaxFrameBytes) {
     throw Violation("limits", "a frame has {} bytes", frame.bytes.size());
   }
-  const auto to = std::ranges::find(endpoints_, frame.peer, &Endpoint::transport_key);
-  if (to == endpoints_.end() || !are_connected(from, **to)) return;
-  Wire& wire = wires_[{&from, *to}];
+  // A clone has its original's key, and either may hold the connection.
+  Endpoint* to = nullptr;
+  for (Endpoint* each : endpoints_) {
+    const bool answers = each->transport_key() == frame.peer && are_connected(from, *each);
+    if (answers && (to == nullptr || random_.one_in(2))) to = each;
+  }
+  if (to == nullptr) return;
+  Wire& wire = wires_[{&from, to}];
   if (wire.route.blocked) return;
   frame.peer = from.transport_key();
   if (wire.route.loses_one_in != 0 && random_.one_in(wire.route.loses_one_in)) {
@@ -35,7 +40,7 @@ void Network::send(const Endpoint& from, Frame frame) {
   } else if (wire.route.holds_bulk && frame.lane == Lane::bulk) {
     wire.held.push_back(std::move(frame));
   } else {
-    carry(wire, **to, std::move(frame));
+    carry(wire, *to, std::move(frame));
   }
 }
 
@@ -50,6 +55,7 @@ void Network::release(const Endpoint& from, Endpoint& to) {
 }
 
 void Network::carry(Wire& wire, Endpoint& to, Frame frame) {
+  wire.route.carried_bytes += frame.bytes.size();
   Instant& last = wire.last_arrival[static_cast<std::size_t>(frame.lane)];
   last = std::max(last, timeline_.now() + wire.route.delay + random_.up_to(wire.route.jitter));
   timeline_.at(last, [this, &wire, &to, key = to.transport_key(), cuts = wire.cuts,

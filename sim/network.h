@@ -28,6 +28,7 @@ struct Route {
   std::uint64_t loses_one_in = 0;  // Of frames. Zero loses none.
   bool blocked = false;
   bool holds_bulk = false;  // The bulk lane loses nothing, and waits for Network::release.
+  std::uint64_t carried_bytes = 0;
 };
 
 // Two machines are connected while each has the other as a contact, and one knows the other's

@@ -68,6 +68,10 @@ std::string text(const SetAttributes& set) { return "set attributes of " + text(
 std::string text(const SetXattr& set) { return "set an xattr of " + text(set.inode); }
 std::string text(const Collect& collect) { return "collect through " + text(collect.through); }
 std::string text(const Member& member) { return "member " + member.name; }
+std::string text(const Remove& remove) {
+  return (remove.notice ? "notice to " : "remove ") + text(remove.node);
+}
+std::string text(const Acknowledge& /*acknowledge*/) { return "acknowledge"; }
 std::string text(const Settings& /*settings*/) { return "settings"; }
 
 }  // namespace

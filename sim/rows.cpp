@@ -11,9 +11,9 @@ namespace patchfs::sim {
 namespace {
 
 std::string describe_key(ByteView key) {
-  static constexpr std::array kKinds{"",        "inode",          "link",     "version", "body",
-                                     "listing", "subdirectories", "settings", "entry",   "name",
-                                     "extent",  "xattr",          "conflict", "grave"};
+  static constexpr std::array kKinds{
+      "",      "inode", "link",   "version", "body",     "listing", "subdirectories", "settings",
+      "entry", "name",  "extent", "xattr",   "conflict", "grave",   "beginning"};
   const auto id = key_part<Id>(key);
   return fmt::format("the {} row of {:x}.{}{}", kKinds.at(static_cast<std::size_t>(kind_of(key))),
                      id.incarnation, id.number,
@@ -161,7 +161,9 @@ MemoryTree visible_rows(const View& tree) { return Walk(tree).run(); }
 void check_nothing_dead(const View& tree) {
   const MemoryTree visible = visible_rows(tree);
   tree.scan({}, {}, [&](Row row) {
-    if (kind_of(row.key) != Kind::settings && !visible.get(row.key)) {
+    const bool is_lasting =
+        kind_of(row.key) == Kind::settings || kind_of(row.key) == Kind::beginning;
+    if (!is_lasting && !visible.get(row.key)) {
       throw Violation("collection", "{} is never collected", describe_key(row.key));
     }
     return true;

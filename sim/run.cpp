@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "sim/faults.h"
+#include "sim/churn.h"
 #include "sim/patch_text.h"
 #include "sim/rows.h"
 #include "sim/violation.h"
@@ -38,6 +38,8 @@ Tuning any_tuning(Random& random) {
   shrink(tuning.sync.copy_bytes, 2 * kKiB, 200);
   shrink(tuning.sync.fetch_chunks, 8, 1);
   shrink(tuning.sync.promise_delay, 100ms, 20ms);
+  shrink(tuning.sync.max_dials, 3, 2);
+  tuning.sync.far_dials = std::min(tuning.sync.far_dials, tuning.sync.max_dials / 2);
   shrink(tuning.volume.chunk_bytes, 256, 64);
   shrink(tuning.volume.tiny_bytes, 8, 0);
   shrink(tuning.volume.join_bytes, 200, 8);
@@ -94,6 +96,7 @@ class Run {
     for (std::size_t index = 0; index < report_.nodes; ++index) add_host(index, shared);
     witness_.trace.add("{} nodes{}", report_.nodes, witness_.model ? ", one at a time" : "");
     faults_.emplace(random_, cluster_, users_, witness_, sponsors_);
+    churn_.emplace(random_, cluster_, users_, witness_, *faults_, sponsors_);
 
     hosts()[0].found();
     cluster_.run_until("the founder is ready", [&] { return hosts()[0].is_ready(); });
@@ -104,16 +107,25 @@ class Run {
 
   void add_host(std::size_t index, const Tuning& shared) {
     std::size_t sponsor = index == 0 ? 0 : random_.below(index);
-    while (sponsor != 0 && !hosts()[sponsor].options().listens) --sponsor;
+    while (sponsor != 0 &&
+           (!hosts()[sponsor].options().listens || hosts()[sponsor].options().keyless))
+      --sponsor;
     sponsors_.push_back(sponsor);
     Host& host = cluster_.add_blank({
         .name = kSiteNames.at(index),
+        .site = kSiteNames.at(index > 0 && random_.one_in(4) ? random_.below(index) : index),
         .listens = index == 0 || !random_.one_in(5),
+        .keyless = index > 1 && random_.one_in(5),
         .tuning = random_.one_in(3) ? any_tuning(random_) : shared,
         .commit_time = random_.one_of<Duration>({1ms, 10ms, 60ms}),
         .withdraw_time = random_.one_of<Duration>({100us, 5ms, 50ms}),
     });
     users_.emplace_back(host, witness_);
+    const HostOptions& options = host.options();
+    if (options.site != options.name) witness_.coverage.add(Event::shared_site);
+    if (options.keyless) witness_.coverage.add(Event::keyless_server);
+    if (options.tuning.sync.max_dials + 1 < report_.nodes)
+      witness_.coverage.add(Event::few_neighbours);
   }
 
   void note(const History::Issued& issued) {
@@ -130,9 +142,23 @@ class Run {
         : witness_.ledger.flushed(issued.host, patch.id.number);
   }
 
+  static bool is_blank(const Host& host) {
+    return !host.is_member() && !host.is_copy() && !host.is_shut_down();
+  }
+
   bool invite(Host& newcomer) {
-    Host& sponsor = hosts()[sponsors_[newcomer.index()]];
-    if (newcomer.is_member() || newcomer.is_knocking() || !sponsor.is_ready()) return false;
+    if (!is_blank(newcomer) || newcomer.is_knocking()) return false;
+    const std::string& refusal = newcomer.refusal();
+    if (!refusal.empty() && refusal.find("expired") == std::string::npos &&
+        refusal.find("removed") == std::string::npos) {
+      throw Violation("join", "{} is refused: {}", newcomer.name(), refusal);
+    }
+    std::size_t& index = sponsors_[newcomer.index()];
+    if (const Host& old = hosts()[index];
+        old.is_shut_down() || (old.is_ready() && !old.inspect().check_standing()))
+      index = 0;
+    Host& sponsor = hosts()[index];
+    if (!sponsor.is_ready()) return false;
     witness_.trace.add("{} invites {}", sponsor.name(), newcomer.name());
     cluster_.invite(sponsor, newcomer);
     return newcomer.is_knocking();
@@ -146,7 +172,7 @@ class Run {
         cluster_.run_until(host.name() + " is ready", [&] {
           return host.is_member() ? host.is_ready() : !host.is_knocking();
         });
-      } while (host.index() < count && !host.is_member());
+      } while (host.index() < count && is_blank(host));
     }
   }
 
@@ -162,17 +188,20 @@ class Run {
   User& next_user() {
     User& any = users_[random_.below(users_.size())];
     if (!witness_.model) return any;
-    return hand_over(last_user_ && !(any.host().is_member() && random_.one_in(6))
-                         ? *last_user_
-                         : users_[any.host().is_member() ? any.host().index() : 0]);
+    const bool can_work = any.host().is_member() && !any.host().options().keyless;
+    return hand_over(last_user_ && !(can_work && random_.one_in(6)) ? *last_user_
+                     : can_work                                     ? any
+                                                                    : users_[0]);
   }
 
   void rage(std::uint64_t until_operations) {
     workload_.vary();
     faults_->vary();
+    churn_->vary();
     const Duration pause = random_.one_of<Duration>({2ms, 10ms, 30ms, 100ms});
     while (report_.operations < until_operations) {
       faults_->tick();
+      churn_->tick();
       if (random_.one_in(8) && invite(hosts()[random_.below(hosts().size())])) {
         witness_.coverage.add(Event::late_join);
       }
@@ -184,7 +213,7 @@ class Run {
   void work(User& user) {
     Host& host = user.host();
     for (std::uint64_t left = random_.between(1, 7); left > 0; --left) {
-      if (!host.is_ready() || host.inspect().is_congested()) return;
+      if (!host.is_mounted() || host.is_copy() || host.inspect().is_congested()) return;
       report_.operations += workload_.operate(user) ? 1 : 0;
       if (random_.one_in(4)) cluster_.run_for(random_.up_to(1ms));
     }
@@ -200,8 +229,10 @@ class Run {
   void calm(bool is_last) {
     witness_.trace.add("calm");
     faults_->mend();
+    churn_->resolve();
     admit(is_last ? hosts().size() : 0);
     for (User& user : users_) {
+      if (!user.host().is_mounted()) continue;
       // Other nodes do not keep the bytes of a deleted file for one that has it open.
       const bool closes_all = is_last || &user.host() == damaged_;
       while (!user.open_files().empty() && (closes_all || random_.one_in(3))) {
@@ -209,10 +240,10 @@ class Run {
       }
     }
     cluster_.settle();
-    if (damaged_) repair(*std::exchange(damaged_, nullptr));
+    if (Host* host = std::exchange(damaged_, nullptr); host && host->is_ready()) repair(*host);
     judge(is_last);
     witness_.coverage.add_races(std::exchange(witness_.acts, {}));
-    if (!is_last && random_.one_in(2)) damage();
+    if (!is_last && !churn_->start_backup() && random_.one_in(2)) damage();
   }
 
   void damage() {
@@ -241,7 +272,7 @@ class Run {
       if (!host.is_ready()) continue;
       witness_.history.check_fold(host);
       check_drained(host);
-      if (first && !is_last) continue;
+      if (!host.is_mounted() || (first && !is_last)) continue;
       const std::optional<Listing> listing = user.review();
       if (!listing) throw Violation("repair", "{} lacks bytes after the calm", host.name());
       if (first && *first != *listing) {
@@ -268,7 +299,8 @@ class Run {
   static void check_drained(Host& host) {
     if (!host.fsync() && !host.fsync())
       throw Violation("progress", "{} cannot commit", host.name());
-    for (const Table table : {Table::overlay, Table::readers, Table::queue, Table::patches}) {
+    for (const Table table :
+         {Table::overlay, Table::readers, Table::queue, Table::patches, Table::seals}) {
       if (host.disk().first(table, {}, {})) {
         throw Violation("collection", "{} keeps rows in table {}", host.name(), index_of(table));
       }
@@ -304,6 +336,7 @@ class Run {
   std::vector<std::size_t> sponsors_;
   Workload workload_;
   std::optional<Faults> faults_;
+  std::optional<Churn> churn_;
   User* last_user_ = nullptr;
   Host* damaged_ = nullptr;
   std::uint32_t epoch_ = 0;

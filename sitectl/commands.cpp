@@ -25,7 +25,8 @@ Result<Json> ask(const fs::path& directory, std::string_view command, Json reque
                  Duration patience = kPatience) {
   request["version"] = kControlVersion;
   request["command"] = command;
-  Result<Connection> connection = Connection::open(directory, request.dump() + '\n', patience);
+  Result<Connection> connection = Connection::open(
+      directory, request.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n', patience);
   PATCHFS_TRY(connection);
   while (true) {
     const Result<std::string> line = connection->read_line();
@@ -46,9 +47,37 @@ void print_json(const Json& json) { fmt::print("{}\n", json.dump(2, ' ', true));
 
 }  // namespace
 
-Result<void> invite(const fs::path& directory, Duration lifetime) {
-  return ask(directory, "invite", {{"expires_ms", milliseconds(lifetime)}})
-      .map([](const Json& token) { fmt::print("{}\n", token.get<std::string>()); });
+Result<void> invite(const fs::path& directory, Invitee invitee, Duration lifetime) {
+  const Result<Json> token = ask(directory, "invite",
+                                 {{"expires_ms", milliseconds(lifetime)},
+                                  {"keyless", invitee == Invitee::keyless},
+                                  {"recovery", invitee == Invitee::recovery}});
+  PATCHFS_TRY(token);
+  fmt::print("{}\n", token->get<std::string>());
+  if (invitee != Invitee::recovery) return {};
+  fmt::print(stderr,
+             "This token holds the volume's key, so keep it offline. It replaces any earlier one, "
+             "and works at every server once `sitectl sync {}` has returned.\n",
+             printable_path(directory));
+  return {};
+}
+
+Result<void> remove(const fs::path& directory, const std::string& node, bool force) {
+  ProgressLine line;
+  const std::string name = printable(node);
+  const auto show = [&](const Json& progress) { line.show(remove_progress(progress, name)); };
+  const Result<Json> result = ask(directory, "remove", {{"node", node}, {"force", force}}, show);
+  PATCHFS_TRY(result);
+  line.show("");
+  fmt::print("Removed {}{}\n", name,
+             result->at("delivered") == true
+                 ? ", after it had delivered its work."
+                 : ". Any work that it had not sent stays there, for `sitectl rejoin`.");
+  return {};
+}
+
+Result<void> dial(const fs::path& directory, const std::string& node, const std::string& address) {
+  return ask(directory, "dial", {{"node", node}, {"address", address}}).map(ignore);
 }
 
 Result<void> status(const fs::path& directory, Format format) {

@@ -12,7 +12,11 @@ namespace patchfs::commands {
 
 enum class Format : std::uint8_t { text, json };
 
-Result<void> invite(const std::filesystem::path& directory, Duration lifetime);
+enum class Invitee : std::uint8_t { server, keyless, recovery };
+Result<void> invite(const std::filesystem::path& directory, Invitee invitee, Duration lifetime);
+Result<void> remove(const std::filesystem::path& directory, const std::string& node, bool force);
+Result<void> dial(const std::filesystem::path& directory, const std::string& node,
+                  const std::string& address);
 Result<void> status(const std::filesystem::path& directory, Format format);
 Result<void> sync(const std::filesystem::path& directory, std::optional<Duration> timeout);
 Result<void> conflicts(const std::filesystem::path& directory, Format format);

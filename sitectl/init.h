@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 
 #include "core/result.h"
@@ -17,6 +18,8 @@ struct NewNode {
   std::string site;
   std::string name;
   NodeSettings settings;
+  std::optional<NodeId> replaces;  // As in a Knock.
+  std::optional<NodeId> founder;
 
   // Whether the options that gave it are right.
   [[nodiscard]] Result<void> check() const;

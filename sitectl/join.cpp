@@ -12,6 +12,7 @@
 #include "daemon/layout.h"
 #include "daemon/runtime.h"
 #include "daemon/stop_signals.h"
+#include "queue/membership.h"
 #include "sitectl/terminal.h"
 
 namespace patchfs {
@@ -24,9 +25,8 @@ constexpr Duration kKnockInterval = 250ms;
 constexpr Duration kKnockPatience = 8s;
 constexpr Duration kCopyPatience = 60s;  // With no peer connected.
 
-Result<Token> read_token(std::string_view argument) {
-  if (argument != "-") return parse_token(argument);
-  std::string text(4 * kKiB, '\0');  // Far more than any token.
+std::string read_stdin() {
+  std::string text(16 * kKiB, '\0');  // Far more than any token.
   if (isatty(STDIN_FILENO) != 0) {
     // A person ends it with Enter. In a pipe it may be wrapped over several lines.
     std::fputs("Token: ", stderr);
@@ -34,34 +34,32 @@ Result<Token> read_token(std::string_view argument) {
   } else {
     text.resize(std::fread(text.data(), 1, text.size(), stdin));
   }
-  return parse_token(text);
+  return text;
 }
 
-// Tells tokens apart, and is no secret.
-std::string name_of(const Token& token) {
-  return hex(view(TransportKeys::from_seed(token.secret).public_key)) + '\n';
-}
-
-// Fails with `interrupted` on a stop signal.
-Result<Welcome> knock_until_answered(const Token& token, const Member& self,
+// The first sponsor to answer decides. Fails with `interrupted` on a stop signal.
+Result<Welcome> knock_until_answered(const Token& token, const Bytes& knock,
                                      const Descriptor& stop_signals) {
-  PATCHFS_TRY(parse_address(token.address).and_then(resolve));
-  const auto opened = Transport::open(TransportKeys::from_seed(token.secret), "");
+  std::vector<std::string> addresses;
+  for (const Contact& sponsor : token.sponsors) addresses.push_back(sponsor.address);
+  if (addresses.size() == 1) PATCHFS_TRY(parse_address(addresses.front()).and_then(resolve));
+  const auto opened = Transport::open(token.transport(), "");
   PATCHFS_TRY(opened);
   Transport& transport = **opened;
-  transport.set_contacts({{token.sponsor, token.address}});
+  transport.set_contacts(token.sponsors);
   Result<Poller> poller = Poller::open();
   PATCHFS_TRY(poller);
   PATCHFS_TRY(poller->add(transport.fd()));
   PATCHFS_TRY(poller->add(stop_signals.get()));
 
   ProgressLine progress;
-  progress.show("Asking " + token.address + " to admit this node");
+  progress.show("Asking " + list_of(addresses) + " to admit this node");
   const SystemClock clock;
   Instant next_knock = clock.now();
   for (const Instant deadline = next_knock + kKnockPatience; clock.now() < deadline;) {
     if (clock.now() >= next_knock) {
-      transport.send({.peer = token.sponsor, .lane = Lane::urgent, .bytes = knock(self)});
+      for (const Contact& sponsor : token.sponsors)
+        transport.send({sponsor.key, Lane::urgent, knock});
       next_knock = clock.now() + kKnockInterval;
     }
     const Instant wake = std::min(next_knock, transport.wake());
@@ -74,12 +72,14 @@ Result<Welcome> knock_until_answered(const Token& token, const Member& self,
   return fail(std::errc::timed_out,
               "the sponsor at {} is unreachable, or does not know this token\n"
               "Check that its patchfsd runs and that this machine can connect to that address. "
-              "If so, run `sitectl invite DIR` there for a new token.",
-              token.address);
+              "If so, {}.",
+              list_of(addresses),
+              token.volume_key ? "name another server with --via"
+                               : "run `sitectl invite DIR` there for a new token");
 }
 
-Result<StateDirectory> get_admitted(const fs::path& path, const Token& token, const NewNode& node,
-                                    const Descriptor& stop_signals) {
+Result<StateDirectory> knock_and_settle(const fs::path& path, const Token& token,
+                                        const NewNode& node, const Descriptor& stop_signals) {
   // Whatever can fail here fails before the token is spent.
   const Result<std::unique_ptr<Draft>> begun = Draft::begin(path);
   PATCHFS_TRY(begun);
@@ -88,14 +88,16 @@ Result<StateDirectory> get_admitted(const fs::path& path, const Token& token, co
   const Identity identity(draft.node_seed());
   PATCHFS_TRY(Transport::open(identity.transport(), node.settings.listen));
 
+  Member self = node.as_member(identity);
+  if (token.volume_key) self.warrant = Identity(token.secret).sign(warrant_text(self));
   const Result<Welcome> welcome =
-      knock_until_answered(token, node.as_member(identity), stop_signals);
+      knock_until_answered(token, knock(self, node.replaces, node.founder), stop_signals);
   if (!welcome && welcome.error().code != std::errc::interrupted) {
     return fail(welcome.error().code, "cannot join: {}", welcome.error().what);
   }
   draft.keep();
   Result<StateDirectory> directory = welcome.and_then([&](const Welcome& given) {
-    return draft.finish(node.settings, given.volume_key,
+    return draft.finish(node.settings, token.volume_key ? token.volume_key : given.volume_key,
                         [&](Node& newcomer) { newcomer.join(given); });
   });
   if (directory) return directory;
@@ -108,7 +110,7 @@ Result<StateDirectory> get_admitted(const fs::path& path, const Token& token, co
 Result<void> check_copying(const Status& status, Duration alone_for) {
   if (!status.commit_error.empty()) return fail(Error{std::errc::io_error, status.commit_error});
   for (const PeerStatus& peer : status.peers) {
-    if (peer.problem.empty()) continue;
+    if (peer.problem.empty() || (!status.joining && status.outcast.empty())) continue;
     return fail(std::errc::protocol_error, "{} is refused: {}", printable(peer.member.name),
                 peer.problem);
   }
@@ -122,13 +124,21 @@ Result<void> catch_up(Runtime& runtime) {
   const auto has_peer = [](const Status& status) {
     return std::ranges::any_of(status.peers, &PeerStatus::connected);
   };
+  // Under steady writing a peer always has more, so what counts is what it had when it was first
+  // met.
+  std::optional<Marks> goal;
+  const auto has_caught_up = [&] {
+    if (!goal) goal = node.shown_by_peers();
+    const Marks shown = goal ? node.shown() : Marks();
+    return goal && std::ranges::all_of(*goal, [&](Mark mark) { return includes(shown, mark); });
+  };
   ProgressLine progress;
   Result<void> outcome;
   Instant next_look = runtime.clock().now();
   Instant last_heard = next_look;
 
   PATCHFS_TRY(runtime.run_until([&] {
-    if (node.is_ready() && node.is_caught_up() && has_peer(node.status())) return true;
+    if (has_caught_up()) return true;
     if (runtime.should_stop()) outcome = fail(std::errc::interrupted, "interrupted");
     if (const Instant now = runtime.clock().now(); outcome && now >= next_look) {
       next_look = now + 100ms;
@@ -146,48 +156,61 @@ Result<void> catch_up(Runtime& runtime) {
   return outcome;
 }
 
-Result<void> copy_volume(const StateDirectory& directory, const Descriptor& stop_signals,
-                         const std::string& shown_path) {
+}  // namespace
+
+Result<Token> read_token(std::string_view text, const std::optional<Contact>& via) {
+  Result<Token> token = parse_token(text == "-" ? read_stdin() : std::string(text));
+  if (!token) return fail(token.error().code, "cannot join: {}", token.error().what);
+  if (via) token->sponsors = {*via};
+  if (!token->sponsors.empty()) return token;
+  return fail(std::errc::invalid_argument,
+              "cannot join: no server listened when this token was made\nName one with --via.");
+}
+
+std::string name_of(const Token& token) { return hex(view(token.transport().public_key)) + '\n'; }
+
+Result<StateDirectory> get_admitted(const fs::path& directory, const Token& token,
+                                    const NewNode& node, const Descriptor& stop_signals) {
+  const bool resumes = check_initialised(directory) &&
+                       read_small_file(directory / layout::kJoining) == name_of(token);
+  return resumes ? StateDirectory::open(directory)
+                 : knock_and_settle(directory, token, node, stop_signals);
+}
+
+Result<Joined> copy_volume(const StateDirectory& directory, const Descriptor& stop_signals) {
   const Result<std::unique_ptr<Runtime>> runtime = Runtime::open(directory, stop_signals);
   PATCHFS_TRY(runtime);
   const Result<void> caught_up = catch_up(**runtime);
   const Result<void> stopped = (*runtime)->stop();
   PATCHFS_TRY(caught_up);
   PATCHFS_TRY(stopped);
-  PATCHFS_TRY(directory.end_join());
-
-  const Status status = (*runtime)->node().status();
-  fmt::print("Joined the volume as {}.\nStart this node with `patchfsd {} MOUNTPOINT`.\n",
-             printable(status.self.name), shown_path);
-  if (status.chunks.missing_chunks > 0) {
-    fmt::print("It then fetches the rest of the file data: {}.\n",
-               count_of(status.chunks.missing_chunks, "chunk", "chunks"));
-  }
-  return {};
+  Node& node = (*runtime)->node();
+  return Joined{node.self().name, node.chunks().usage().missing_chunks};
 }
 
-}  // namespace
-
-Result<void> join(const fs::path& directory, std::string_view token, const NewNode& node) {
-  const Result<Token> parsed = read_token(token);
-  if (!parsed) return fail(parsed.error().code, "cannot join: {}", parsed.error().what);
+Result<void> join(const fs::path& directory, const Token& token, const NewNode& node) {
   const Result<Descriptor> stop_signals = catch_stop_signals();
   PATCHFS_TRY(stop_signals);
-
-  const bool resumes = check_initialised(directory) &&
-                       read_small_file(directory / layout::kJoining) == name_of(*parsed);
-  const Result<StateDirectory> state = resumes
-                                           ? StateDirectory::open(directory)
-                                           : get_admitted(directory, *parsed, node, *stop_signals);
+  const Result<StateDirectory> state = get_admitted(directory, token, node, *stop_signals);
   PATCHFS_TRY(state);
 
-  const std::string shown_path = printable_path(directory);
-  return copy_volume(*state, *stop_signals, shown_path).map_error([&](const Error& error) {
-    return Error{error.code,
-                 fmt::format("the join is not finished: {}\n"
-                             "Resume it with the same command, or with `patchfsd {} MOUNTPOINT`.",
-                             error.what, shown_path)};
-  });
+  const std::string start =
+      fmt::format("patchfsd {}{}", printable_path(directory),
+                  is_present(*state / layout::kVolumeKey) ? " MOUNTPOINT" : "");
+  const Result<Joined> joined = copy_volume(*state, *stop_signals);
+  if (!joined) {
+    return fail(joined.error().code,
+                "the join is not finished: {}\nResume it with the same command, or with `{}`.",
+                joined.error().what, start);
+  }
+  PATCHFS_TRY(state->end_join());
+  fmt::print("Joined the volume as {}.\nStart this node with `{}`.\n", printable(joined->name),
+             start);
+  if (joined->missing_chunks > 0) {
+    fmt::print("It then fetches the rest of the file data: {}.\n",
+               count_of(joined->missing_chunks, "chunk", "chunks"));
+  }
+  return {};
 }
 
 }  // namespace patchfs

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "core/address.h"
 #include "core/units.h"
 #include "daemon/damage.h"
 #include "daemon/process.h"
@@ -14,6 +15,7 @@
 #include "sitectl/commands.h"
 #include "sitectl/init.h"
 #include "sitectl/join.h"
+#include "sitectl/rejoin.h"
 
 namespace patchfs {
 namespace {
@@ -67,6 +69,7 @@ class CommandLine {
     add_init();
     add_invite();
     add_join();
+    add_members();
     add_reports();
     add_sync();
     add_settings();
@@ -140,18 +143,65 @@ class CommandLine {
           if (lifetime == Duration::zero()) {
             throw WrongUsage("--expires: no one could use such a token\nGive a time such as 2h.");
           }
-          return commands::invite(directory_, lifetime);
+          return commands::invite(directory_, invitee_, lifetime);
         });
-    add_text(command, "--expires", expires_, "DURATION", "How long it works (default: 24h)");
+    CLI::Option* expires =
+        add_text(command, "--expires", expires_, "DURATION", "How long it works (default: 24h)");
+    CLI::Option* keyless = command.add_flag_callback(
+        "--keyless", [this] { invitee_ = commands::Invitee::keyless; },
+        "For a server that stores and relays, and never gets the key");
+    command
+        .add_flag_callback(
+            "--recovery", [this] { invitee_ = commands::Invitee::recovery; },
+            "A lasting token to keep offline, which keyless servers honour too")
+        ->excludes(expires, keyless);
+  }
+
+  void add_token(CLI::App& command) {
+    add_text(command, "TOKEN", token_, "", "From `sitectl invite`, or - to read it from stdin")
+        ->required();
+    add_text(command, "--via", via_, "KEY@HOST:PORT",
+             "The sponsor's `contact`, if not as in the token");
+  }
+
+  Result<Token> token() const {
+    if (!via_) return read_token(token_, std::nullopt);
+    const Result<Contact> via = parse_contact(*via_);
+    require(via, "--via: ");
+    return read_token(token_, *via);
   }
 
   void add_join() {
     CLI::App& command =
-        add("join", "Make a new node of a volume that exists", " - --site lima < token",
-            [this] { return join(directory_, token_, checked_node()); });
-    add_text(command, "TOKEN", token_, "", "From `sitectl invite`, or - to read it from stdin")
-        ->required();
+        add("join", "Make a new node of a volume that exists", " - --site lima < token", [this] {
+          const NewNode& node = checked_node();
+          return token().and_then(
+              [&](const Token& given) { return join(directory_, given, node); });
+        });
+    add_token(command);
     add_node_options(command);
+  }
+
+  void add_members() {
+    const std::string node_help = "A member's name, or the start of its id";
+    CLI::App& remove = add("remove", "Take a member out of the volume", " pune",
+                           [this] { return commands::remove(directory_, member_, force_); });
+    add_text(remove, "NODE", member_, "", node_help)->required();
+    remove.add_flag("--force", force_, "Wait for nothing, even if most servers cannot be reached");
+
+    add_token(add("rejoin", "Bring back a removed, restored or damaged node, with its unsent work",
+                  " - < token", [this] {
+                    return token().and_then(
+                        [&](const Token& given) { return rejoin(directory_, given); });
+                  }));
+
+    CLI::App& dial =
+        add("dial", "Tell this node where a member has moved", " oslo 192.0.2.7:7000", [this] {
+          require(parse_address(value_));
+          return commands::dial(directory_, member_, value_);
+        });
+    add_text(dial, "NODE", member_, "", node_help)->required();
+    add_text(dial, "ADDRESS", value_, "", "HOST:PORT")->required();
   }
 
   void add_reports() {
@@ -200,6 +250,10 @@ class CommandLine {
   NewNode node_;
   std::optional<std::string> name_;
   std::string token_;
+  std::optional<std::string> via_;
+  commands::Invitee invitee_ = commands::Invitee::server;
+  std::string member_;
+  bool force_ = false;
   std::string expires_ = "24h";
   std::optional<std::string> timeout_;
   commands::Format format_ = commands::Format::text;

@@ -38,8 +38,8 @@ std::string problem_field(const std::string& problem) {
 std::string heading(std::string_view kind, const Json& member) {
   const std::string name = text(member, "name");
   const std::string site = text(member, "site");
-  return fmt::format("{}: {} ({}{})", kind, name, text(member, "role"),
-                     name == site ? "" : " at " + site);
+  const char* role = member.at("role") == "keyless" ? "keyless server" : "server";
+  return fmt::format("{}: {} ({}{})", kind, name, role, name == site ? "" : " at " + site);
 }
 
 std::string address_field(const Json& member) {
@@ -57,13 +57,39 @@ std::string absence(const Json& peer) {
   return "away for " + silence(peer);
 }
 
+bool is_away(const Json& peer) { return !flag(peer, "connected") && peer.at("via").is_null(); }
+
+std::string utc(std::time_t seconds) {
+  std::tm parts{};
+  std::array<char, 64> time{};
+  if (gmtime_r(&seconds, &parts) != nullptr)
+    std::strftime(time.data(), time.size(), ", %F %T UTC", &parts);
+  return time.data();
+}
+
+// Those that are gone and done with are left to --json.
+std::string removed_block(const Json& member) {
+  if (flag(member, "final") && !flag(member, "split")) return {};
+  std::string block = '\n' + heading("removed", member) + '\n' +
+                      field("by", text(member, "by") + utc(member.at("time")));
+  if (!flag(member, "final")) block += field("state", "not every member has heard of it yet");
+  if (flag(member, "split")) {
+    block += problem_field(
+        "it has removed this node too, so the volume is split in two\nStop one side, and run "
+        "`sitectl rejoin` on each of its nodes with a token from the other.");
+  }
+  return block;
+}
+
 std::string peer_block(const Json& peer) {
   const std::uint64_t behind = number(peer, "behind_patches");
   const std::uint64_t missing = number(peer, "missing_chunks");
   std::string block = heading("peer", peer) + '\n' + address_field(peer);
+  const char* state = behind + missing == 0 ? "up to date" : "catching up";
   if (flag(peer, "connected")) {
-    const char* state = behind + missing == 0 ? "up to date" : "catching up";
     block += field("state", fmt::format("{}, heard {} ago", state, silence(peer)));
+  } else if (!is_away(peer)) {
+    block += field("state", fmt::format("{}, reached through {}", state, text(peer, "via")));
   } else {
     block += field("state", absence(peer));
   }
@@ -106,7 +132,10 @@ std::string space_fields(const Json& status) {
     fields += field("held", "what the queued patches delete or replace, until they retire");
   }
   if (const std::uint64_t kept = number(status, "kept_patches"); kept > 0) {
-    fields += field("held", patches(kept) + ", until every member has retired them");
+    const auto holders =
+        peers_where(status, [](const Json& peer) { return flag(peer, "holds_space"); });
+    fields += field("held", patches(kept) + ", until every member has retired them" +
+                                (holders.empty() ? "" : ": waiting for " + list_of(holders)));
   }
   const std::chrono::seconds history(number(status, "history_seconds"));
   if (flag(status, "keeps_old_data")) {
@@ -139,6 +168,8 @@ std::string node_block(const Json& status) {
     block += field("fetching", chunks(missing));
   }
   block += field("conflicts", format_count(number(status, "conflicts"))) + space_fields(status);
+  if (const std::string why = raw_text(status, "outcast"); !why.empty())
+    block += problem_field(why);
   if (const std::string error = raw_text(status, "commit_error"); !error.empty()) {
     block += problem_field("changes are not being saved: " + error);
   }
@@ -147,16 +178,20 @@ std::string node_block(const Json& status) {
 
 std::string advice(const Json& status, const std::string& directory) {
   std::string lines;
-  const auto away = peers_where(status, [](const Json& peer) { return !flag(peer, "connected"); });
-  if (!away.empty() && !flag(status, "joining")) {
+  const auto away = peers_where(status, is_away);
+  if (!away.empty() && !flag(status, "joining") && raw_text(status, "outcast").empty()) {
     lines += fmt::format("Work goes on while {} {} away. The queue grows until {}.\n",
                          list_of(away), away.size() == 1 ? "is" : "are",
                          away.size() == 1 ? "it returns" : "they return");
+    lines += fmt::format("If {} is gone for good: sitectl remove {} {}\n",
+                         away.size() == 1 ? "it" : "one",
+                         status.at("role") == "keyless" ? "DIR" : directory,
+                         away.size() == 1 ? shell_word(away.front()) : "NODE");
   }
   if (flag(status, "jammed")) {
     lines +=
         "The queue has filled the disk, so even deleting is refused until it drains. "
-        "Connect every member, or free space on the disk.\n";
+        "Connect or remove the members that are away, or free space on the disk.\n";
   } else if (flag(status, "full") && raw_text(status, "commit_error").empty()) {
     lines += "The disk is full, so new data is refused. Delete files, or free space on it.\n";
     if (flag(status, "keeps_old_data") && number(status, "history_seconds") > 0) {
@@ -169,23 +204,16 @@ std::string advice(const Json& status, const std::string& directory) {
   return lines;
 }
 
-std::string author(const Json& version) {
-  const std::time_t seconds = version.at("time");
-  std::tm parts{};
-  std::array<char, 64> time{};
-  if (gmtime_r(&seconds, &parts) != nullptr) {
-    std::strftime(time.data(), time.size(), ", %F %T UTC", &parts);
-  }
-  return text(version, "site") + time.data();
-}
+std::string author(const Json& version) { return text(version, "site") + utc(version.at("time")); }
 
 std::string reason_for_lag(const Json& peer) {
   if (!raw_text(peer, "problem").empty()) return "refused, see `sitectl status`";
-  if (!flag(peer, "connected")) return absence(peer);
+  if (is_away(peer)) return absence(peer);
   if (flag(peer, "full")) return "its disk is full";
   if (const auto behind = number(peer, "behind_patches")) return patches(behind) + " behind";
   if (const auto missing = number(peer, "missing_chunks")) return "fetching " + chunks(missing);
-  return "saving";
+  return flag(peer, "connected") ? "saving"
+                                 : "its word has yet to come through " + text(peer, "via");
 }
 
 }  // namespace
@@ -193,6 +221,7 @@ std::string reason_for_lag(const Json& peer) {
 std::string status_report(const Json& status, const std::string& directory) {
   std::string report = node_block(status);
   for (const Json& peer : status.at("peers")) report += '\n' + peer_block(peer);
+  for (const Json& member : status.at("removed")) report += removed_block(member);
   const std::string lines = advice(status, directory);
   return lines.empty() ? report : report + '\n' + lines;
 }
@@ -234,7 +263,8 @@ std::string verify_report(const Json& findings) {
       flag(findings, "record_matches") ? "matches" : "does not match");
   for (const Json& peer : findings.at("peers")) {
     const char* outcome = flag(peer, "agrees") ? "agrees" : "has a different record";
-    if (peer.at("agrees").is_null()) outcome = "not compared, as it is away or at another patch";
+    if (peer.at("agrees").is_null())
+      outcome = "not compared, as it is not connected or at another patch";
     report += fmt::format("peer {}: {}\n", text(peer, "name"), outcome);
   }
   return report;
@@ -272,6 +302,13 @@ Result<void> verdict(const Json& findings, const std::filesystem::path& director
                 chunks(unread));
   }
   return {};
+}
+
+std::string remove_progress(const Json& progress, const std::string& name) {
+  const std::string phase = raw_text(progress, "phase");
+  if (phase == "looking") return "Looking for " + name;
+  if (phase == "delivering") return "Waiting for " + name + " to deliver its work";
+  return phase == "fetching" ? "Fetching " + chunks(number(progress, "missing_chunks")) : "Saving";
 }
 
 std::string laggards(const Json& progress) {

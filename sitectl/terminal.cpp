@@ -1,7 +1,11 @@
 #include "sitectl/terminal.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_replace.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 
 #include "core/units.h"
@@ -17,6 +21,14 @@ void ProgressLine::show(std::string text) {
 
 std::string count_of(std::uint64_t count, std::string_view one, std::string_view many) {
   return fmt::format("{} {}", format_count(count), count == 1 ? one : many);
+}
+
+std::string shell_word(const std::string& name) {
+  const auto is_plain = [](char letter) {
+    return absl::ascii_isalnum(letter) || absl::StrContains("._-", letter);
+  };
+  if (std::ranges::all_of(name, is_plain)) return name;
+  return "'" + absl::StrReplaceAll(printable(name), {{"'", R"('\'')"}}) + "'";
 }
 
 std::string list_of(const std::vector<std::string>& names) {

@@ -25,6 +25,9 @@ class ProgressLine {
 // "1 patch", "18,204 patches".
 std::string count_of(std::uint64_t count, std::string_view one, std::string_view many);
 
+// Escaped, and quoted if a shell would take it for more than one word.
+std::string shell_word(const std::string& name);
+
 // "lima", "lima and pune", "kyiv, lima and pune"; escaped.
 std::string list_of(const std::vector<std::string>& names);
 

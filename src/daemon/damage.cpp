@@ -31,9 +31,8 @@ void say_last_words(int signal) {
 std::string explanation(const std::filesystem::path& directory, std::string_view cause) {
   return fmt::format(
       "the database in {} is damaged: {}\n"
-      "Move that directory aside and keep it: it may hold work that no other node has. Then join "
-      "the volume again with `sitectl join`, in a new directory. If there is no other node, "
-      "restore a backup.",
+      "Run `sitectl rejoin DIR TOKEN` with a token from another node. That keeps what can still be "
+      "read of the unsent work. If there is no other node, restore a backup.",
       printable_path(directory), cause);
 }
 

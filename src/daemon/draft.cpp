@@ -27,7 +27,7 @@ tl::unexpected<Error> fail_to_make(const fs::path& path, std::error_code error) 
 }
 
 Result<void> check_vacant(const fs::path& path) {
-  if (check_initialised(path)) {
+  if (check_initialised(path) || is_half_swapped(path)) {
     return fail(std::errc::file_exists,
                 "{0} is already a state directory, and was left as it is\n"
                 "Start its node with `patchfsd {0}`, or choose another directory.",
@@ -124,11 +124,12 @@ Result<void> Draft::mark_joining(ByteView token_name) {
   return write_new_file(*directory_ / layout::kJoining, token_name);
 }
 
-Result<StateDirectory> Draft::finish(const NodeSettings& settings, const Secret& volume_key,
+Result<StateDirectory> Draft::finish(const NodeSettings& settings,
+                                     const std::optional<Secret>& volume_key,
                                      absl::FunctionRef<void(Node&)> start) {
   PATCHFS_ASSERT(directory_.has_value());
   const StateDirectory& directory = *directory_;
-  PATCHFS_TRY(write_key_file(directory / layout::kVolumeKey, volume_key));
+  if (volume_key) PATCHFS_TRY(write_key_file(directory / layout::kVolumeKey, *volume_key));
   PATCHFS_TRY(write_new_file(directory / layout::kSettings, to_toml(settings)));
   PATCHFS_TRY(StoredNode::create(directory, start));
   PATCHFS_TRY(sync_directory(directory.path()));

@@ -38,7 +38,8 @@ class Draft {
   [[nodiscard]] Result<void> mark_joining(ByteView token_name);
 
   // `start` is given a node with an empty store. What it does is durable on return.
-  Result<StateDirectory> finish(const NodeSettings& settings, const Secret& volume_key,
+  Result<StateDirectory> finish(const NodeSettings& settings,
+                                const std::optional<Secret>& volume_key,
                                 absl::FunctionRef<void(Node&)> start);
 
  private:

@@ -41,6 +41,13 @@ void EventLog::observe(const Node& node, Instant now) {
       spdlog::error("changes are not being saved: " + one_line(status.commit_error));
     }
   }
+  if (status.outcast != last_.outcast && !status.outcast.empty())
+    spdlog::error(one_line(status.outcast));
+  for (const RemovedStatus& removed : status.removed) {
+    if (peers_.erase(removed.member.signing_key) == 0) continue;
+    spdlog::info("peer " + printable(removed.member.name) + " was removed by " +
+                 printable(removed.by));
+  }
   if (status.full && !last_.full) {
     spdlog::warn("the disk is full, so new data is refused. Delete files, or free space on it.");
   } else if (last_.full && !status.full) {

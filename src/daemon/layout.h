@@ -19,4 +19,15 @@ constexpr std::string_view kDraft = "patchfs.draft";
 // Names the token of a join that has yet to copy the volume.
 constexpr std::string_view kJoining = "joining";
 
+// A rejoin makes its new node in the first. That is renamed to the second while the old node's
+// files move into it, and to the third while the new node's move out.
+constexpr std::string_view kSuccessor = "successor";
+constexpr std::string_view kSwappingOut = "successor.1";
+constexpr std::string_view kSwappingIn = "successor.2";
+// Then a number. The first holds an old node until its work is delivered, the second for good.
+constexpr std::string_view kFormer = "former.";
+constexpr std::string_view kKept = "kept.";
+// In a former node, once its work is in the new one. Not empty if some may have been left out.
+constexpr std::string_view kSalvaged = "salvaged";
+
 }  // namespace patchfs::layout

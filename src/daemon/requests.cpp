@@ -4,10 +4,12 @@
 
 #include <array>
 
+#include "core/address.h"
 #include "core/units.h"
+#include "daemon/descriptions.h"
 #include "daemon/files.h"
-#include "daemon/layout.h"
 #include "daemon/setting_keys.h"
+#include "node/remover.h"
 #include "node/verifier.h"
 
 namespace patchfs {
@@ -19,77 +21,11 @@ using Context = Requests::Context;
 using Started = Result<std::unique_ptr<Job>>;
 
 constexpr Duration kProgressInterval = std::chrono::milliseconds(250);
-constexpr std::string_view kRole = "server";  // Every member keeps all file data.
 
 std::string reply(std::string_view kind, Json body) {
   Json line;
   line[kind] = std::move(body);
   return line.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
-}
-
-template <class T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-
-// JSON holds only UTF-8, so a path also comes in an escaped form that loses nothing.
-void add_path(Json& object, ByteView path) {
-  object["path"] = path;
-  object["path_escaped"] = printable(path);
-}
-
-Json describe(const Member& member) {
-  return {{"name", member.name},
-          {"site", member.site},
-          {"role", kRole},
-          {"id", hex(make_key(node_id_of(member.signing_key)))},
-          {"address", member.address}};
-}
-
-Json describe(const PeerStatus& peer) {
-  Json json = describe(peer.member);
-  json["connected"] = peer.connected;
-  json["heard_seconds_ago"] =
-      peer.heard_ago ? Json(std::chrono::duration<double>(*peer.heard_ago).count()) : Json();
-  json["behind_patches"] = peer.behind_patches;
-  json["missing_chunks"] = peer.missing_chunks;
-  json["full"] = peer.full;
-  json["holds_queue"] = peer.holds_queue;
-  json["agrees"] = or_null(peer.agrees);
-  json["problem"] = peer.problem;
-  return json;
-}
-
-Json describe_status(const Context& context) {
-  const Status status = context.node.status();
-  Json json = describe(status.self);
-  json["mount_point"] = context.mount_point ? Json(context.mount_point->native()) : Json();
-  json["joining"] = status.joining;
-  json["copied_rows"] = status.copied_rows;
-  json["queue_patches"] = status.queue_patches;
-  json["queue_bytes"] = status.queue_bytes;
-  json["waiting_patches"] = status.waiting_patches;
-  json["kept_patches"] = status.kept_patches;
-  json["retired_patches"] = status.retired_patches;
-  json["keeps_old_data"] = status.has_graves;
-  json["history_seconds"] = status.history_seconds;
-  json["conflicts"] = status.conflicts;
-  json["stored_bytes"] = status.chunks.stored_bytes;
-  json["dead_bytes"] = status.chunks.dead_bytes;
-  json["missing_chunks"] = status.chunks.missing_chunks;
-  json["free_bytes"] = context.node.space().free_bytes;
-  json["full"] = status.full;
-  json["jammed"] = status.jammed;
-  json["commit_error"] = status.commit_error;
-  Json& peers = json["peers"] = Json::array();
-  for (const PeerStatus& peer : status.peers) peers.push_back(describe(peer));
-  return json;
-}
-
-Json describe_version(ByteView path, const std::string& site, Time time) {
-  Json json = {{"site", site}, {"time", time.seconds}};
-  add_path(json, path);
-  return json;
 }
 
 class Answer final : public Job {
@@ -169,6 +105,8 @@ class SyncTask final : public Task {
  private:
   std::optional<Result<Json>> work() override {
     if (auto error = obstacle_to(point_.commit)) return error;
+    if (const Result<void> standing = context().node.check_standing(); !standing)
+      return fail(standing.error());
     const bool waits = !context().node.lagging(point_).empty();
     if (waits && context().clock.now() < deadline_) return std::nullopt;
     return Result<Json>(progress());
@@ -226,6 +164,33 @@ class VerifyTask final : public Task {
   std::vector<Bytes> broken_;
 };
 
+class RemoveTask final : public Task {
+ public:
+  RemoveTask(const Context& context, const Remover& remover) : Task(context), remover_(remover) {}
+
+ private:
+  std::optional<Result<Json>> work() override {
+    const Remover::Phase before = remover_.phase();
+    if (const Result<void> advanced = remover_.advance(); !advanced) return fail(advanced.error());
+    wake_ = remover_.phase() == before ? Instant::max() : Instant::min();
+    if (!remover_.is_done()) return std::nullopt;
+    return Result<Json>(progress());
+  }
+
+  Json progress() override {
+    constexpr std::array kPhases{"looking", "delivering", "fetching",
+                                 "saving",  "removed",    "spared"};
+    return {{"phase", kPhases.at(static_cast<std::size_t>(remover_.phase()))},
+            {"delivered", remover_.has_delivered()},
+            {"missing_chunks", context().node.chunks().usage().missing_chunks}};
+  }
+
+  [[nodiscard]] Instant wake() const override { return wake_; }
+
+  Remover remover_;
+  Instant wake_;
+};
+
 Result<Duration> read_duration(const Json& milliseconds) {
   constexpr std::chrono::milliseconds kLongest = std::chrono::years(100);
   const std::chrono::milliseconds duration(
@@ -241,15 +206,34 @@ Started status(const Context& context, const Json& /*request*/) {
 Started invite(const Context& context, const Json& request) {
   const Result<Duration> lifetime = read_duration(request.at("expires_ms"));
   PATCHFS_TRY(lifetime);
-  if (context.settings.address().empty()) {
-    return fail(std::errc::address_not_available,
-                "this node only dials out, so a newcomer could not reach it\n"
-                "Invite from a node that listens, or set listen in {} and restart patchfsd.",
-                printable_path(context.directory / layout::kSettings));
-  }
-  const Result<Token> token = context.node.invite(*lifetime);
+  const Result<Token> token = request.value("recovery", false)
+                                  ? context.node.invite_for_recovery()
+                                  : context.node.invite(*lifetime, request.value("keyless", false));
   PATCHFS_TRY(token);
   return std::make_unique<AnswerOnceDurable>(context, to_text(*token));
+}
+
+Started remove(const Context& context, const Json& request) {
+  const Result<NodeId> member = context.node.find_member(request.at("node").get<std::string>());
+  PATCHFS_TRY(member);
+  const bool force = request.at("force");
+  const Result<Remover> remover = Remover::begin(
+      context.node, *member, force ? Remover::Manner::forced : Remover::Manner::careful);
+  PATCHFS_TRY(remover);
+  return std::make_unique<RemoveTask>(context, *remover);
+}
+
+Started dial(const Context& context, const Json& request) {
+  const Result<NodeId> member = context.node.find_member(request.at("node").get<std::string>());
+  PATCHFS_TRY(member);
+  const Result<Address> address = parse_address(request.at("address").get<std::string>());
+  PATCHFS_TRY(address);
+  if (*member == context.node.self().id()) {
+    return fail(std::errc::invalid_argument,
+                "that is this node\nTo move it, edit its settings.toml and restart patchfsd.");
+  }
+  context.node.redirect(*member, address->text());
+  return std::make_unique<AnswerOnceDurable>(context, Json());
 }
 
 Started sync(const Context& context, const Json& request) {
@@ -260,6 +244,7 @@ Started sync(const Context& context, const Json& request) {
 }
 
 Started conflicts(const Context& context, const Json& /*request*/) {
+  PATCHFS_TRY(context.node.check_key("read names"));
   Json list = Json::array();
   for (const Conflict& each : context.node.volume().conflicts()) {
     Json& conflict = list.emplace_back();
@@ -287,6 +272,7 @@ Started set(const Context& context, const Json& request) {
   const Result<Settings> change =
       parse_setting(request.at("key").get<std::string>(), request.at("value").get<std::string>());
   PATCHFS_TRY(change);
+  PATCHFS_TRY(context.node.check_key("change the volume's settings"));
   context.node.set(*change);
   return std::make_unique<AnswerOnceDurable>(context, Json());
 }
@@ -300,7 +286,7 @@ struct Command {
 constexpr std::array kCommands{
     Command{"status", status, false}, Command{"invite", invite}, Command{"sync", sync},
     Command{"conflicts", conflicts},  Command{"get", get},       Command{"set", set},
-    Command{"verify", verify},
+    Command{"verify", verify},        Command{"remove", remove}, Command{"dial", dial, false},
 };
 
 Started dispatch(const Context& context, const Json& request) {

@@ -60,6 +60,13 @@ Result<void> Runtime::run_until(absl::FunctionRef<bool()> done) {
   return {};
 }
 
+Result<void> Runtime::work_until(absl::FunctionRef<bool()> work) {
+  return run_until([&] {
+    wake_ = std::min(wake_, clock().now() + std::chrono::microseconds(500));
+    return work();
+  });
+}
+
 Result<void> Runtime::handle(int fd) {
   if (mount_ && fd == mount_->fd()) {
     if (!mount_->serve()) drop_mount();

@@ -34,6 +34,8 @@ class Runtime {
 
   // Asks `done` after each step, and at least once a second. It must not change the node.
   Result<void> run_until(absl::FunctionRef<bool()> done);
+  // The same with a `work` that may change the node, and is called again without delay.
+  Result<void> work_until(absl::FunctionRef<bool()> work);
 
   // A stop signal has come, or the volume was unmounted from outside.
   [[nodiscard]] bool should_stop() const { return should_stop_; }

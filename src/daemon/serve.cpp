@@ -28,7 +28,7 @@ Result<void> run(Runtime& runtime, const StateDirectory& directory,
   if (mount_point) PATCHFS_TRY(runtime.mount(*mount_point));
 
   EventLog::info(
-      fmt::format("node {} is running: {}, {}", printable(node.status().self.name),
+      fmt::format("node {} is running: {}, {}", printable(node.self().name),
                   settings.listen.empty() ? "dialling out only" : "listening on " + settings.listen,
                   mount_point ? "mounted on " + printable_path(*mount_point) : "not mounted"));
   PATCHFS_TRY(runtime.run_until(should_stop));
@@ -41,6 +41,7 @@ Result<void> open_and_run(const fs::path& path, std::optional<fs::path> mount_po
   PATCHFS_TRY(stop_signals);
   const Result<StateDirectory> directory = StateDirectory::open(path);
   PATCHFS_TRY(directory);
+  PATCHFS_TRY(directory->check_rejoined());
   if (mount_point) {
     // It detaches a stale mount, so it comes first; but the other check has the more exact message.
     const Result<void> prepared = Mount::prepare(*mount_point);
@@ -50,6 +51,7 @@ Result<void> open_and_run(const fs::path& path, std::optional<fs::path> mount_po
   }
   const Result<std::unique_ptr<Runtime>> runtime = Runtime::open(*directory, *stop_signals);
   PATCHFS_TRY(runtime);
+  if (mount_point) PATCHFS_TRY((*runtime)->node().check_key("mount the volume"));
   const Result<void> ran = run(**runtime, *directory, mount_point);
   PATCHFS_TRY((*runtime)->stop());
   return ran;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <thread>
@@ -35,8 +36,16 @@ Result<fs::path> real_path(const fs::path& path) {
 
 }  // namespace
 
+bool is_half_swapped(const fs::path& path) {
+  return is_present(path / layout::kSwappingOut) || is_present(path / layout::kSwappingIn);
+}
+
 Result<void> check_initialised(const fs::path& path) {
   const std::string name = printable_path(path);
+  if (is_half_swapped(path)) {
+    return fail(std::errc::no_such_file_or_directory,
+                "the `sitectl rejoin` of {} has not finished\nRun that command again.", name);
+  }
   if (is_present(path / layout::kDraft)) {
     return fail(std::errc::no_such_file_or_directory,
                 "{} is not initialised: the `sitectl init` or `sitectl join` that was making it "
@@ -54,8 +63,7 @@ Result<void> check_initialised(const fs::path& path) {
               name, is_present(path) ? "it is not a state directory" : "it does not exist");
 }
 
-Result<StateDirectory> StateDirectory::open(const fs::path& path) {
-  PATCHFS_TRY(check_initialised(path));
+Result<void> StateDirectory::check_owner(const fs::path& path) {
   // Files that root added would shut the owner out.
   struct stat key{};
   if (stat((path / layout::kNodeKey).c_str(), &key) == 0 && key.st_uid != geteuid()) {
@@ -64,6 +72,12 @@ Result<StateDirectory> StateDirectory::open(const fs::path& path) {
                 "Run this as that user, or take the directory over with `chown -R`.",
                 printable_path(path), key.st_uid);
   }
+  return {};
+}
+
+Result<StateDirectory> StateDirectory::open(const fs::path& path) {
+  PATCHFS_TRY(check_initialised(path));
+  PATCHFS_TRY(check_owner(path));
   return real_path(path).and_then(lock);
 }
 
@@ -120,6 +134,26 @@ Result<void> StateDirectory::check_apart_from(const fs::path& mount_point) const
               "Choose a mount point apart from it.",
               printable_path(mount_point), covers ? "would hide" : "lies inside",
               printable_path(path_));
+}
+
+std::vector<fs::path> StateDirectory::former_nodes() const {
+  std::vector<fs::path> paths;
+  for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
+    if (entry.path().filename().string().starts_with(layout::kFormer)) paths.push_back(entry);
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
+Result<void> StateDirectory::check_rejoined() const {
+  for (const fs::path& former : former_nodes()) {
+    if (is_present(former / layout::kSalvaged)) continue;
+    return fail(std::errc::resource_unavailable_try_again,
+                "`sitectl rejoin` has yet to bring in the unsent work in {}\n"
+                "Run that command again. To do without that work, move that directory away.",
+                printable_path(former));
+  }
+  return {};
 }
 
 Result<void> StateDirectory::end_join() const {

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <vector>
 
 #include "core/bytes.h"
 #include "core/descriptor.h"
@@ -14,11 +15,16 @@ namespace patchfs {
 // Fails, with the remedy, unless `path` holds a node. Changes nothing.
 Result<void> check_initialised(const std::filesystem::path& path);
 
+// A rejoin was stopped while the old node and the new one changed places.
+bool is_half_swapped(const std::filesystem::path& path);
+
 // Keeps other processes out for as long as it lives.
 class StateDirectory {
  public:
   // Of a node that exists.
   static Result<StateDirectory> open(const std::filesystem::path& path);
+  // Fails unless the node in it, if any, belongs to this user.
+  static Result<void> check_owner(const std::filesystem::path& path);
   // Of any directory. `path` is absolute.
   static Result<StateDirectory> lock(const std::filesystem::path& path);
 
@@ -31,6 +37,11 @@ class StateDirectory {
 
   // A daemon that reached its state through its own mount would wait for itself.
   [[nodiscard]] Result<void> check_apart_from(const std::filesystem::path& mount_point) const;
+
+  // Those that a rejoin has replaced and not yet let go.
+  [[nodiscard]] std::vector<std::filesystem::path> former_nodes() const;
+  // Fails while the work of one has yet to be brought in.
+  [[nodiscard]] Result<void> check_rejoined() const;
 
   // The node has its copy of the volume, so `sitectl join` has nothing left to resume.
   [[nodiscard]] Result<void> end_join() const;

@@ -12,14 +12,14 @@
 
 namespace patchfs {
 
-StoredNode::StoredNode(const Secret& node_seed, const Secret& volume_key,
+StoredNode::StoredNode(const Secret& node_seed, const std::optional<Secret>& volume_key,
                        std::unique_ptr<Database> database, std::unique_ptr<Segments> segments)
     : identity_(node_seed),
       key_(volume_key),
       database_(std::move(database)),
       segments_(std::move(segments)),
       environment_{.identity = identity_,
-                   .key = key_,
+                   .key = key_ ? &*key_ : nullptr,
                    .clock = clock_,
                    .database = *database_,
                    .segments = *segments_,
@@ -30,14 +30,18 @@ Result<std::unique_ptr<StoredNode>> StoredNode::load(const StateDirectory& direc
                                                      OpenDatabase* open_database) {
   const Result<Secret> node_seed = read_key_file(directory / layout::kNodeKey);
   PATCHFS_TRY(node_seed);
-  const Result<Secret> volume_key = read_key_file(directory / layout::kVolumeKey);
-  PATCHFS_TRY(volume_key);
+  std::optional<Secret> volume_key;
+  if (is_present(directory / layout::kVolumeKey)) {
+    PATCHFS_TRY(read_key_file(directory / layout::kVolumeKey).map([&](const Secret& key) {
+      volume_key = key;
+    }));
+  }
   auto database = open_database(directory / layout::kDatabase);
   PATCHFS_TRY(database);
   auto segments = DiskSegments::open(directory / layout::kSegments);
   PATCHFS_TRY(segments);
   return std::unique_ptr<StoredNode>(
-      new StoredNode(*node_seed, *volume_key, *std::move(database), *std::move(segments)));
+      new StoredNode(*node_seed, volume_key, *std::move(database), *std::move(segments)));
 }
 
 Result<void> StoredNode::create(const StateDirectory& directory,
@@ -62,11 +66,23 @@ Result<std::unique_ptr<StoredNode>> StoredNode::open(const StateDirectory& direc
   auto stored = load(directory, open_lmdb);
   PATCHFS_TRY(stored);
   const Marks members = (*stored)->node().shown();
-  if (std::ranges::count(members, (*stored)->identity().id(), &Mark::node) > 0) return stored;
-  return fail(std::errc::invalid_argument,
-              "the key {} does not belong to the database beside it\n"
-              "Restore both from one backup, or join the volume again in a new state directory.",
-              printable_path(directory / layout::kNodeKey));
+  if (std::ranges::count(members, (*stored)->identity().id(), &Mark::node) == 0) {
+    return fail(std::errc::invalid_argument,
+                "the key {} does not belong to the database beside it\n"
+                "Restore both from one backup, or join the volume again in a new state directory.",
+                printable_path(directory / layout::kNodeKey));
+  }
+  const std::filesystem::path key_file = directory / layout::kVolumeKey;
+  if (!(*stored)->node().self().keyless) {
+    PATCHFS_TRY(read_key_file(key_file));
+  } else if (is_present(key_file)) {
+    return fail(
+        std::errc::invalid_argument,
+        "this node is a keyless server, and yet there is {}\n"
+        "Remove that file. To give the node the key, `sitectl rejoin` it with another token.",
+        printable_path(key_file));
+  }
+  return stored;
 }
 
 }  // namespace patchfs

@@ -26,11 +26,11 @@ class StoredNode {
   static Result<std::unique_ptr<StoredNode>> load(const StateDirectory& directory,
                                                   OpenDatabase* open_database);
 
-  StoredNode(const Secret& node_seed, const Secret& volume_key, std::unique_ptr<Database> database,
-             std::unique_ptr<Segments> segments);
+  StoredNode(const Secret& node_seed, const std::optional<Secret>& volume_key,
+             std::unique_ptr<Database> database, std::unique_ptr<Segments> segments);
 
   Identity identity_;
-  VolumeKey key_;
+  std::optional<VolumeKey> key_;
   SystemClock clock_;
   std::unique_ptr<Database> database_;
   std::unique_ptr<Segments> segments_;

@@ -14,11 +14,11 @@ constexpr std::uint64_t kMaxHistorySeconds = std::chrono::seconds(std::chrono::y
 
 }  // namespace
 
-Collector::Collector(Buffer& rows, Queue& queue, NodeId self, const Clock& clock,
+Collector::Collector(Buffer& rows, Queue& queue, const Logs& logs, const Clock& clock,
                      const Tuning& tuning)
     : rows_(rows),
       queue_(queue),
-      self_(self),
+      logs_(logs),
       clock_(clock),
       tuning_(tuning),
       ages_saved_(clock.now()) {
@@ -84,7 +84,8 @@ Instant Collector::tick(const Stamp& collectable) {
     const std::optional<Stamp> oldest = oldest_grave(released_);
     if (!oldest) emptied_ = released_;
     if (std::exchange(waiting_grave_, oldest) != oldest) waiting_since_ = now;
-    collecting_ = oldest && (oldest->node == self_ || now - waiting_since_ > kPatience);
+    collecting_ =
+        oldest && (logs_.heir_of(oldest->node) == logs_.self() || now - waiting_since_ > kPatience);
   }
   collecting_ = collecting_ && collect_some();
   return collecting_ ? now : due_;

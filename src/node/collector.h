@@ -13,7 +13,7 @@ namespace patchfs {
 // it for all, which mostly keeps two from doing the same work. If it does not, any other will.
 class Collector {
  public:
-  Collector(Buffer& rows, Queue& queue, NodeId self, const Clock& clock, const Tuning& tuning);
+  Collector(Buffer& rows, Queue& queue, const Logs& logs, const Clock& clock, const Tuning& tuning);
 
   // Issues at most one patch, for graves through `collectable` that history has let go. Returns
   // when to call again at the latest.
@@ -35,7 +35,7 @@ class Collector {
 
   Buffer& rows_;
   Queue& queue_;
-  NodeId self_;
+  const Logs& logs_;
   const Clock& clock_;
   const Tuning& tuning_;
   std::deque<Age> ages_;

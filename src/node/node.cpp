@@ -28,7 +28,7 @@ std::uint64_t draw(std::uint64_t seed, ByteView purpose) { return checksum(purpo
 Node::State::State(const Environment& given)
     : environment(given),
       store(given.database),
-      chunks(store.rows(), given.segments, &given.key, given.tuning.chunks),
+      chunks(store.rows(), given.segments, given.key, given.tuning.chunks),
       logs(store.rows(), chunks, given.identity, given.tuning.queue),
       queue(store.rows(), logs, chunks,
             {given.clock, draw(given.seed, "incarnation"), given.on_issue}, given.tuning.queue),
@@ -37,17 +37,19 @@ Node::State::State(const Environment& given)
       copy(store.rows(), queue),
       replicator({store.rows(), logs, queue, chunks, frontiers, fetcher, copy, given.clock},
                  draw(given.seed, "streams"), given.tuning.sync),
-      invitations(store.rows(), logs, given.clock),
-      volume({queue, logs, chunks, given.key, given.clock,
-              [this](const ChunkId& chunk) {
-                fetcher.hurry(chunk);
-                work_due = {};
-              }},
-             given.tuning.volume),
-      collector(store.rows(), queue, logs.self(), given.clock, environment.tuning),
+      invitations(store.rows(), logs, queue.tree(), given.key, given.clock),
+      collector(store.rows(), queue, logs, given.clock, environment.tuning),
       pacer(environment.tuning),
       disk(given.segments.space()),
       spare_bytes(given.database.spare_bytes()) {
+  const auto fetch = [this](const ChunkId& chunk) {
+    fetcher.hurry(chunk);
+    work_due = {};
+  };
+  if (given.key != nullptr) {
+    volume.emplace(Volume::Parts{queue, logs, chunks, *given.key, given.clock, fetch},
+                   given.tuning.volume);
+  }
   limit_volume();
 }
 
@@ -83,12 +85,17 @@ bool Node::State::is_jammed() const {
 }
 
 void Node::State::limit_volume() {
-  volume.set_full(is_full());
-  volume.set_jammed(is_jammed());
+  if (!volume) return;
+  volume->set_full(is_full());
+  volume->set_jammed(is_jammed());
+}
+
+void Node::State::flush_volume() {
+  if (volume) volume->flush();
 }
 
 void Node::State::issue(Change change) {
-  volume.flush();
+  flush_volume();
   queue.issue(std::move(change), environment.clock.wall());
   work_due = {};
 }
@@ -98,7 +105,7 @@ Node::Node(const Environment& environment) : state_(std::make_unique<State>(envi
 Node::~Node() = default;
 
 void Node::found(const Member& self, std::uint32_t root_uid, std::uint32_t root_gid) {
-  PATCHFS_ASSERT(state_->logs.all().empty() && node_id_of(self.signing_key) == state_->logs.self());
+  PATCHFS_ASSERT(state_->logs.all().empty() && self.id() == state_->logs.self());
   state_->logs.set({.member = self});
   state_->issue(Create{.mode = S_IFDIR | 0755, .uid = root_uid, .gid = root_gid});
   // Retired at once, so that every copy of the record has a root.
@@ -115,7 +122,9 @@ void Node::join(const Welcome& welcome) {
 
 bool Node::is_ready() const { return !state_->logs.all().empty() && !state_->copy.progress(); }
 
-Volume& Node::volume() { return state_->volume; }
+const Member& Node::self() const { return state_->logs.own().member; }
+
+Volume& Node::volume() { return state_->volume.value(); }
 
 void Node::receive(const Frame& frame) {
   State& state = *state_;
@@ -125,29 +134,8 @@ void Node::receive(const Frame& frame) {
   }
 }
 
-void Node::State::receive_from_outsider(const Frame& frame) {
-  const Result<Envelope> envelope = from_frame(frame.bytes);
-  if (!invitations.knows(frame.peer)) {
-    for (const Member& newcomer : invitations.newcomers()) {
-      if (!envelope || newcomer.transport_key != frame.peer) continue;
-      issue(newcomer);
-      replicator.receive(frame.peer, frame.bytes);
-    }
-    return;
-  }
-  const auto is_to_sender = [&](const auto& answer) { return answer.second.peer == frame.peer; };
-  if (std::ranges::any_of(answers, is_to_sender)) return;
-  const Knock* knock = envelope ? std::get_if<Knock>(&envelope->body) : nullptr;
-  const Envelope answer = knock != nullptr
-                              ? invitations.answer(frame.peer, knock->newcomer, environment.key)
-                              : Envelope{Refusal{"the sponsor does not understand the knock"}};
-  answers.emplace_back(pacer.hurry(waiting_bytes() > 0),
-                       Frame{frame.peer, Lane::urgent, to_frame(answer)});
-  listed_roster.reset();
-}
-
 CommitId Node::flush() {
-  state_->volume.flush();
+  state_->flush_volume();
   return state_->pacer.hurry(state_->waiting_bytes() > 0);
 }
 
@@ -162,25 +150,6 @@ Segments::Space Node::space() const { return state_->space(); }
 SyncPoint Node::sync_point() {
   const CommitId commit = flush();
   return {commit, state_->logs.own().held, state_->logs.own().held_stamp};
-}
-
-Result<Token> Node::invite(Duration lifetime) {
-  const Member& self = state_->logs.own().member;
-  if (self.address.empty()) {
-    return fail(std::errc::address_not_available,
-                "this node only dials out, so a newcomer could not reach it\n"
-                "Invite at a node that listens, or give this one an address in its settings.");
-  }
-  const Token token{random_secret(), self.transport_key, self.address};
-  state_->invitations.add(TransportKeys::from_seed(token.secret).public_key, lifetime);
-  state_->listed_roster.reset();
-  state_->work_due = {};
-  return token;
-}
-
-void Node::advertise(const std::string& address) {
-  Member self = state_->logs.own().member;
-  if (std::exchange(self.address, address) != address) state_->issue(self);
 }
 
 void Node::set(const Settings& settings) { state_->issue(settings); }

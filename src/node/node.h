@@ -21,7 +21,7 @@ namespace patchfs {
 // All that a node gets from its host. What it refers to outlives the node.
 struct Environment {
   const Identity& identity;
-  const VolumeKey& key;
+  const VolumeKey* key = nullptr;  // Null on a keyless server.
   const Clock& clock;
   Database& database;
   Segments& segments;
@@ -73,10 +73,21 @@ class Node {
   void join(const Welcome& welcome);
   // False until a newcomer has copied its sponsor's record, which resumes after a restart.
   [[nodiscard]] bool is_ready() const;
-  // Whether it shows all that the connected peers showed when they were last heard.
-  [[nodiscard]] bool is_caught_up() const;
+  // What the connected peers showed when they were last heard. Empty if there are none, or this
+  // node is not ready.
+  [[nodiscard]] std::optional<Marks> shown_by_peers() const;
 
-  // Requires, as do `invite`, `advertise` and `set`: is_ready().
+  [[nodiscard]] const Member& self() const;
+  // The earliest member that it knows of.
+  [[nodiscard]] NodeId founder() const;
+  // Fails, with the remedy, on a keyless server.
+  [[nodiscard]] Result<void> check_key(std::string_view to_do) const;
+  // Fails, with the remedy, if it is known that this node is removed or superseded.
+  [[nodiscard]] Result<void> check_standing() const;
+  // The member, not removed, that has this name or whose id starts so.
+  [[nodiscard]] Result<NodeId> find_member(std::string_view name) const;
+
+  // Requires, as do `invite`, `advertise` and `set`: is_ready(). It and `set` require the key.
   Volume& volume();
 
   void receive(const Frame& frame);             // A bad frame is dropped.
@@ -95,11 +106,20 @@ class Node {
   [[nodiscard]] Segments::Space space() const;
 
   SyncPoint sync_point();  // Also flushes.
-  // The members, this one included, that do not yet durably hold and show all up to `point`.
+  // The members, this one included, that are not known to durably hold and show all up to `point`.
+  // While some surely do not, it leaves out those that may only be waiting for them to say so.
   [[nodiscard]] std::vector<std::string> lagging(const SyncPoint& point) const;
 
+  // Of the connected members that show it, the fewest chunks that any lacks. Empty if none shows
+  // it.
+  [[nodiscard]] std::optional<std::uint64_t> undelivered_chunks(const SyncPoint& point) const;
+
   // The token works once a flush is durable. Fails if this node has no address.
-  Result<Token> invite(Duration lifetime);
+  Result<Token> invite(Duration lifetime, bool keyless = false);
+  // A token that lasts until the next is made. It works at each member that has heard of it.
+  Result<Token> invite_for_recovery();
+  // Dials a member at this address from now on, until it gives another.
+  void redirect(NodeId member, const std::string& address);
   // Tells the other members where to dial this one, if that has changed.
   void advertise(const std::string& address);
   void set(const Settings& settings);
@@ -110,6 +130,8 @@ class Node {
   ChunkStore& chunks();
 
  private:
+  friend class Remover;
+  friend class Salvage;
   friend class Verifier;
   struct State;
   std::unique_ptr<State> state_;

@@ -23,6 +23,12 @@ struct Node::State {
 
   void receive_from_outsider(const Frame& frame);
   void issue(Change change);
+  void flush_volume();
+
+  // Connected, or some way leads there.
+  [[nodiscard]] bool reaches(NodeId node) const;
+  enum class Receipt : std::uint8_t { given, unknown, lacking };
+  [[nodiscard]] Receipt receipt_of(NodeId node, const SyncPoint& point) const;
 
   // The parts of a step. Each returns when it wants the next.
   Instant work(Effects& effects);
@@ -42,7 +48,7 @@ struct Node::State {
   RecordCopy copy;
   Replicator replicator;
   Invitations invitations;
-  Volume volume;
+  std::optional<Volume> volume;  // Empty on a keyless server.
   Collector collector;
   Pacer pacer;
 
@@ -52,7 +58,7 @@ struct Node::State {
   Instant disk_measured;
   Instant work_due;
   Instant promise_due;
-  std::optional<std::uint64_t> listed_roster;  // Empty when the contacts must be listed anew.
+  bool invitations_changed = false;
 
   // While the kernel drops what upcoming patches make stale.
   std::optional<Stale> withdrawing;

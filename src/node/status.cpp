@@ -6,48 +6,87 @@
 namespace patchfs {
 namespace {
 
-std::string problem_of(const Peer& peer) { return peer.split.empty() ? peer.mistake : peer.split; }
+std::string problem_of(const Peer& peer) {
+  if (!peer.refusal.empty()) return "it says that this node was removed " + peer.refusal;
+  return peer.split.empty() ? peer.mistake : peer.split;
+}
+
+std::string name_of(const Logs& logs, NodeId node) {
+  const Log* log = logs.find(node);
+  return log == nullptr ? "a member" : log->member.name;
+}
+
+// Of a peer that is not connected, the queue and its last report are the best guess.
+std::uint64_t count_behind(const Logs& logs, const Peer& peer) {
+  std::uint64_t patches = 0;
+  for (const auto& [origin, log] : logs.all()) {
+    const std::uint64_t reported = peer.report.of(origin).shown;
+    const std::uint64_t known = peer.connected ? reported : std::max(reported, log.retired);
+    if (origin != peer.node && !log.is_past()) patches += log.shown - std::min(log.shown, known);
+  }
+  return patches;
+}
 
 }  // namespace
 
-bool Node::is_caught_up() const {
-  const auto is_shown = [&](const LogReport& theirs) {
-    const Log* log = state_->logs.find(theirs.node);
-    return log != nullptr && log->shown >= theirs.shown;
-  };
-  return is_ready() && std::ranges::all_of(state_->replicator.peers(), [&](const auto& entry) {
-           return !entry.second.connected ||
-                  std::ranges::all_of(entry.second.report.logs, is_shown);
-         });
+std::optional<Marks> Node::shown_by_peers() const {
+  std::optional<Marks> marks;
+  for (const auto& [node, peer] : state_->replicator.peers()) {
+    if (!is_ready() || !peer.connected) continue;
+    if (!marks) marks.emplace();
+    for (const LogReport& theirs : peer.report.logs) advance(*marks, {theirs.node, theirs.shown});
+  }
+  return marks;
+}
+
+Node::State::Receipt Node::State::receipt_of(NodeId node, const SyncPoint& point) const {
+  if (node == logs.self())
+    return pacer.durable() >= point.commit ? Receipt::given : Receipt::lacking;
+  const auto found = replicator.peers().find(node);
+  if (found == replicator.peers().end()) return Receipt::lacking;
+  const Peer& peer = found->second;
+  if (!peer.split.empty() || !peer.refusal.empty()) return Receipt::lacking;
+
+  const Report& report = peer.report;
+  const bool is_reported = report.stream != 0 && report.of(logs.self()).shown >= point.number;
+  if (is_reported && report.missing == 0 && !report.copy_after) return Receipt::given;
+  if (is_reported && peer.connected) return Receipt::lacking;
+  // Promises are relayed, so they speak for members that this node does not hear. But a member
+  // settles a patch only when all others have seen it too.
+  const Promise& promise = frontiers.latest(node).promise;
+  if (point.number == 0 || (promise.settled >= point.stamp && promise.whole)) return Receipt::given;
+  const bool may_have_it =
+      !peer.connected && reaches(node) && promise.highest >= point.stamp && promise.whole;
+  return may_have_it ? Receipt::unknown : Receipt::lacking;
 }
 
 std::vector<std::string> Node::lagging(const SyncPoint& point) const {
-  const State& state = *state_;
-  const auto has_it = [&](NodeId node) {
-    if (node == state.logs.self()) return durable() >= point.commit;
-    if (const auto peer = state.replicator.peers().find(node);
-        peer != state.replicator.peers().end()) {
-      const Report& report = peer->second.report;
-      if (!peer->second.split.empty()) return false;
-      if (report.stream != 0 && report.of(state.logs.self()).shown >= point.number) {
-        return report.missing == 0 && !report.copy_after;
-      }
-    }
-    // Promises are relayed, so they speak for members that this node does not reach.
-    const Promise& promise = state.frontiers.latest(node).promise;
-    return point.number == 0 || (promise.settled >= point.stamp && promise.whole);
-  };
-  std::vector<std::string> names;
-  for (const auto& [node, log] : state.logs.all()) {
-    if (!has_it(node)) names.push_back(log.member.name);
+  std::vector<std::string> lacking;
+  std::vector<std::string> unknown;
+  for (const auto& [node, log] : state_->logs.all()) {
+    if (log.removal && node != state_->logs.self()) continue;
+    const State::Receipt receipt = state_->receipt_of(node, point);
+    if (receipt == State::Receipt::given) continue;
+    (receipt == State::Receipt::lacking ? lacking : unknown).push_back(log.member.name);
   }
-  return names;
+  return lacking.empty() ? unknown : lacking;
+}
+
+std::optional<std::uint64_t> Node::undelivered_chunks(const SyncPoint& point) const {
+  std::optional<std::uint64_t> fewest;
+  for (const auto& [node, peer] : state_->replicator.peers()) {
+    const Report& report = peer.report;
+    if (!peer.connected || report.copy_after || report.of(state_->logs.self()).shown < point.number)
+      continue;
+    fewest = std::min(fewest.value_or(report.missing), report.missing);
+  }
+  return fewest;
 }
 
 Status Node::status() const {
   const State& state = *state_;
   const RecordSummary& record = state.queue.state().record;
-  Status status{.self = state.logs.own().member,
+  Status status{.self = self(),
                 .joining = !is_ready(),
                 .copied_rows = state.copy.progress().value_or(CopyProgress{}).rows,
                 .queue_bytes = state.queue.state().bytes,
@@ -58,33 +97,47 @@ Status Node::status() const {
                 .full = state.is_full(),
                 .jammed = state.is_jammed(),
                 .commit_error = commit_error().value_or(Error{}).what};
+  if (const Result<void> standing = check_standing(); !standing)
+    status.outcast = standing.error().what;
   scan_group(tree(), kVolume, Kind::conflict, [&](Row /*copy*/) { return ++status.conflicts > 0; });
   for (const auto& [node, log] : state.logs.all()) {
     status.queue_patches += log.shown - log.retired;
-    status.waiting_patches += log.held - std::min(log.held, log.shown);
-    status.kept_patches += std::min(log.held, log.retired) - log.dropped;
+    if (log.has_unshown()) status.waiting_patches += log.held - log.shown;
+    const std::uint64_t done = log.is_past() ? log.held : std::min(log.held, log.retired);
+    status.kept_patches += done - log.dropped;
   }
 
   const std::optional<Stamp> oldest = state.queue.oldest();
   for (const auto& [node, peer] : state.replicator.peers()) {
-    PeerStatus& theirs =
-        status.peers.emplace_back(state.logs.all().at(node).member, peer.connected);
-    if (peer.heard) theirs.heard_ago = state.environment.clock.now() - *peer.heard;
-    for (const auto& [origin, log] : state.logs.all()) {
-      if (origin == node) continue;
-      // Until it has reported, the queue is the best guess.
-      const std::uint64_t known = peer.heard ? peer.report.of(origin).shown : log.retired;
-      theirs.behind_patches += log.shown - std::min(log.shown, known);
+    const Log& log = peer.log;
+    if (log.removal) {
+      status.removed.push_back({log.member, name_of(state.logs, log.removal->by), log.removal->time,
+                                log.end.has_value(), !peer.refusal.empty()});
+      continue;
     }
-    theirs.missing_chunks = peer.report.missing;
-    theirs.full = peer.report.full;
-    theirs.holds_queue = oldest && state.frontiers.bound(node) < *oldest;
+    const Promise& promise = state.frontiers.latest(node).promise;
+    const Route route = state.replicator.routes().of(node);
+    PeerStatus& theirs = status.peers.emplace_back(log.member, peer.connected);
+    if (!peer.connected && route.hops > 0) theirs.via = name_of(state.logs, *route.source);
+    if (peer.heard) theirs.heard_ago = state.environment.clock.now() - *peer.heard;
+    if (theirs.via.empty() || promise.highest < state.queue.state().highest) {
+      theirs.behind_patches = count_behind(state.logs, peer);
+    }
+    if (theirs.via.empty()) {
+      theirs.missing_chunks = peer.report.missing;
+      theirs.full = peer.report.full;
+    }
+    theirs.holds_queue =
+        oldest && (state.frontiers.bound(node) < *oldest || state.queue.membership().awaits(log));
+    theirs.holds_space = status.kept_patches > 0 && promise.settled < record.settled;
     if (peer.connected && !peer.report.copy_after && peer.report.record.patches == record.patches) {
       theirs.agrees = peer.report.record.digest == record.digest;
     }
     theirs.problem = problem_of(peer);
   }
-  std::ranges::sort(status.peers, {}, [](const PeerStatus& peer) { return peer.member.name; });
+  std::ranges::stable_sort(status.peers, {},
+                           [](const PeerStatus& peer) { return peer.member.name; });
+  std::ranges::stable_sort(status.removed, {}, &RemovedStatus::time);
   return status;
 }
 

@@ -15,14 +15,24 @@ namespace patchfs {
 struct PeerStatus {
   Member member;
   bool connected = false;
+  std::string via;  // The peer through which it is reached, if it is not connected.
   std::optional<Duration> heard_ago;  // Empty if not since this node started.
   std::uint64_t behind_patches = 0;   // Shown here and, as far as is known, not yet there.
   std::uint64_t missing_chunks = 0;   // That it has yet to fetch.
   bool full = false;                  // Its disk takes no more file data.
   bool holds_queue = false;           // The oldest queued patch cannot retire without it.
+  bool holds_space = false;           // What has retired cannot be let go without it.
   // Whether its record equals ours. Empty unless both have retired the same number of patches.
   std::optional<bool> agrees;
   std::string problem;  // Why its frames are refused, with the remedy; or empty.
+};
+
+struct RemovedStatus {
+  Member member;
+  std::string by;
+  Time time;
+  bool is_final = false;  // Every member has acknowledged it, so it holds nothing up.
+  bool is_split = false;  // It has removed this node in turn.
 };
 
 struct Status {
@@ -41,7 +51,9 @@ struct Status {
   bool full = false;         // New data is refused.
   bool jammed = false;       // So is every other change, until the queue is shorter.
   std::string commit_error;  // Why commits fail, or empty.
+  std::string outcast;       // Why it is no longer a member, with the remedy; or empty.
   std::vector<PeerStatus> peers;
+  std::vector<RemovedStatus> removed;
 };
 
 }  // namespace patchfs

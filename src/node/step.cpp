@@ -9,8 +9,11 @@ Effects Node::step() {
   State& state = *state_;
   const Instant now = state.environment.clock.now();
   Effects effects;
-  const std::optional<Instant> volume_due = is_ready() ? state.volume.tick() : std::nullopt;
-  effects.tidied = state.volume.take_tidied();
+  std::optional<Instant> volume_due;
+  if (state.volume && is_ready()) {
+    volume_due = state.volume->tick();
+    effects.tidied = state.volume->take_tidied();
+  }
   if (now >= state.work_due) state.work_due = state.work(effects);
   effects.wake =
       std::min({state.work_due, volume_due.value_or(Instant::max()), state.commit(effects)});
@@ -28,19 +31,24 @@ Instant Node::State::work(Effects& effects) {
   // All of these write, so they wait for a full buffer as any writer does.
   if (!copy.progress() && !logs.all().empty() && !is_congested()) {
     const bool showed = show_patches(effects);
+    if (const std::optional<Acknowledge> owed = queue.attend_to_removals()) {
+      issue(*owed);
+      if (volume) volume->look_for_twins();  // It may be the heir of their author now.
+    }
     const bool retired = retire_patches();
     const bool compacted = chunks.compact();
-    wake = std::min(collector.tick(frontiers.collectable()), make_promise());
+    if (volume) wake = collector.tick(frontiers.collectable());
+    wake = std::min(wake, make_promise());
     if (showed || retired || compacted) wake = now;
   }
-  list_contacts(effects);
   wake = std::min(wake, replicator.send({is_congested(), is_full()}, effects.sends));
+  list_contacts(effects);
   std::erase_if(answers, [&](auto& answer) {
     if (answer.first <= pacer.durable()) effects.sends.push_back(std::move(answer.second));
     return answer.first <= pacer.durable();
   });
   effects.fetched = replicator.take_fetched();
-  if (effects.fetched) volume.chunks_arrived();
+  if (effects.fetched && volume) volume->look_for_twins();
   return wake;
 }
 
@@ -56,14 +64,18 @@ bool Node::State::show_patches(Effects& effects) {
   const Queue::Progress progress = queue.prepare(at_hand);
   if (progress != Queue::Progress::ready) return progress == Queue::Progress::working;
 
+  if (!volume) {
+    queue.show();
+    return true;
+  }
   if (!withdrawing) {
-    if (Stale stale = volume.preview(); !stale.empty()) {
+    if (Stale stale = volume->preview(); !stale.empty()) {
       effects.withdraw = withdrawing = std::move(stale);
       withdrawn = false;
       return false;
     }
   }
-  Stale stale = volume.show();
+  Stale stale = volume->show();
   if (const std::optional<Stale> earlier = std::exchange(withdrawing, std::nullopt)) {
     std::erase_if(stale.names, [&](const Stale::Name& name) {
       return std::ranges::binary_search(earlier->names, name);
@@ -76,8 +88,8 @@ bool Node::State::show_patches(Effects& effects) {
 bool Node::State::retire_patches() {
   // A newcomer's first promise says that it has finished copying the record.
   const bool is_copied = std::ranges::any_of(invitations.newcomers(), [&](const Member& newcomer) {
-    const NodeId node = node_id_of(newcomer.signing_key);
-    return logs.find(node) != nullptr && frontiers.latest(node).promise.serial == 0;
+    const Log* log = logs.find(newcomer.id());
+    return log != nullptr && !log->removal && frontiers.latest(newcomer.id()).promise.serial == 0;
   });
   const bool retired = !is_copied && queue.retire(frontiers.settled());
   frontiers.advance();
@@ -90,17 +102,19 @@ Instant Node::State::make_promise() {
   if (!frontiers.has_news(whole)) return Instant::max();
   if (now < promise_due) return promise_due;
   frontiers.promise(whole);
-  promise_due = now + environment.tuning.sync.promise_delay;
+  // So the promises that reach a node each second do not grow with the volume.
+  constexpr std::size_t kMembersPerDelay = 25;
+  promise_due =
+      now + environment.tuning.sync.promise_delay * (1 + logs.all().size() / kMembersPerDelay);
   return now;
 }
 
 void Node::State::list_contacts(Effects& effects) {
-  if (std::exchange(listed_roster, logs.roster_changes()) == logs.roster_changes()) return;
-  std::vector<Contact> contacts = invitations.contacts();
-  for (const auto& [node, log] : logs.all()) {
-    if (node != logs.self()) contacts.push_back({log.member.transport_key, log.member.address});
-  }
-  effects.contacts = std::move(contacts);
+  const bool members_changed = replicator.take_contacts_changed();
+  if (!std::exchange(invitations_changed, false) && !members_changed) return;
+  effects.contacts = replicator.contacts();
+  if (replicator.is_superseded()) return;
+  std::ranges::copy(invitations.contacts(), std::back_inserter(*effects.contacts));
 }
 
 Instant Node::State::commit(Effects& effects) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "node/state.h"
+#include "volume/inode_number.h"
 
 namespace patchfs {
 namespace {
@@ -31,7 +32,9 @@ bool Verifier::pause() {
 }
 
 bool Verifier::awaits_peers() const {
-  const auto is_away = [](const auto& peer) { return !peer.second.connected; };
+  const auto is_away = [](const auto& peer) {
+    return !peer.second.connected && !peer.second.log.removal;
+  };
   return now() < began_ + kTimeToConnect && std::ranges::any_of(state_.replicator.peers(), is_away);
 }
 
@@ -150,7 +153,11 @@ void Verifier::check_file(Id id, std::vector<Bytes>& broken) {
   if (next_extent_.empty()) file_.reset();
   if (!lacks) return;
   ++findings_.broken_files;
-  const Spelling spelling(tree, state_.environment.key, state_.logs);
+  if (state_.environment.key == nullptr) {
+    broken.push_back(fmt::format("inode {}", inode_number(id)));
+    return;
+  }
+  const Spelling spelling(tree, *state_.environment.key, state_.logs);
   for (const Id link : live_links(tree, id, inode)) broken.push_back(spelling.path_of(link));
 }
 

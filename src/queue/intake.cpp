@@ -1,5 +1,7 @@
 #include "queue/intake.h"
 
+#include "queue/membership.h"
+
 namespace patchfs {
 
 std::uint64_t Intake::reached(NodeId node) const {
@@ -11,11 +13,15 @@ std::uint64_t Intake::reached(NodeId node) const {
 
 const Patch* Intake::admissible(NodeId node, ChunkTest at_hand) {
   const std::uint64_t number = reached(node) + 1;
-  if (number > logs_.all().at(node).held) return nullptr;
+  const Log& log = logs_.all().at(node);
+  if (number > std::min(log.held, log.end.value_or(log.held))) return nullptr;
+  if (log.removal && !includes(wanted_, {node, number})) return nullptr;
   std::optional<Patch>& next = cursors_[node].next;
   if (!next) next = logs_.patch(node, number);
   for (const Mark need : next->needs) {
-    if (reached(need.node) < need.number) return nullptr;
+    if (reached(need.node) >= need.number) continue;
+    advance(wanted_, need);
+    return nullptr;
   }
   bool whole = true;
   for (const Extent& extent : extents_of(*next)) {
@@ -25,20 +31,27 @@ const Patch* Intake::admissible(NodeId node, ChunkTest at_hand) {
   return whole ? &*next : nullptr;
 }
 
+const Patch* Intake::earliest(ChunkTest at_hand) {
+  const Marks wanted_before = wanted_;
+  const Patch* first = nullptr;
+  for (const auto& [node, log] : logs_.all()) {
+    const Patch* patch = log.has_unshown() ? admissible(node, at_hand) : nullptr;
+    if (patch != nullptr && (first == nullptr || patch->stamp < first->stamp)) first = patch;
+  }
+  return first != nullptr || wanted_ == wanted_before ? first : earliest(at_hand);
+}
+
 std::size_t Intake::admit(std::size_t limit, ChunkTest at_hand, Repair& repair) {
   std::size_t count = 0;
   for (; count < limit; ++count) {
-    const Patch* first = nullptr;
-    for (const auto& [node, log] : logs_.all()) {
-      const Patch* patch = log.shown < log.held ? admissible(node, at_hand) : nullptr;
-      if (patch != nullptr && (first == nullptr || patch->stamp < first->stamp)) first = patch;
-    }
+    const Patch* first = earliest(at_hand);
     if (first == nullptr) break;
     const Stamp stamp = first->stamp;
     const std::uint64_t number = first->id.number;
     repair.add(stamp, number);
     bytes_ += weight_of(*first, logs_.encoded(stamp.node, number));
-    if (std::holds_alternative<Member>(first->change)) enrolments_.push_back(*first);
+    if (Membership::concerns(*first)) about_members_.push_back(*first);
+    for (const Mark need : first->needs) advance(implied_, need);
     cursors_[stamp.node] = {number, stamp};
   }
   patches_ += count;
@@ -53,7 +66,7 @@ void Intake::finish(Logs& logs, Marks& marks) const {
     log.floor = cursor.stamp;
     advance(marks, {node, cursor.admitted});
   }
-  for (const Patch& patch : enrolments_) logs.enrol(std::get<Member>(patch.change), patch.stamp);
+  std::erase_if(marks, [&](Mark mark) { return includes(implied_, mark); });
 }
 
 }  // namespace patchfs

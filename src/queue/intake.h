@@ -13,7 +13,8 @@ namespace patchfs {
 using ChunkTest = absl::FunctionRef<bool(const ChunkId&)>;
 
 // A set of patches to be shown together. A patch is admitted only with all that its author had
-// seen, and with its bytes. The earliest go first, since they make the most work for later ones.
+// seen, and with its bytes. A removed node's is admitted only when another needs it. The earliest
+// go first, since they make the most work for later ones.
 class Intake {
  public:
   explicit Intake(const Logs& logs) : logs_(logs) {}
@@ -23,6 +24,8 @@ class Intake {
 
   // Records in the logs that they are shown, and raises `marks` likewise.
   void finish(Logs& logs, Marks& marks) const;
+  // Those that concern the membership, in order.
+  [[nodiscard]] const std::vector<Patch>& about_members() const { return about_members_; }
 
   [[nodiscard]] std::size_t patches() const { return patches_; }
   [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
@@ -36,10 +39,13 @@ class Intake {
 
   [[nodiscard]] std::uint64_t reached(NodeId node) const;
   const Patch* admissible(NodeId node, ChunkTest at_hand);
+  const Patch* earliest(ChunkTest at_hand);
 
   const Logs& logs_;
   std::map<NodeId, Cursor> cursors_;
-  std::vector<Patch> enrolments_;
+  std::vector<Patch> about_members_;
+  Marks wanted_;   // What the patches at the heads of the logs need and lack.
+  Marks implied_;  // What the admitted ones need.
   std::size_t patches_ = 0;
   std::uint64_t bytes_ = 0;
 };

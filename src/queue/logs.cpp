@@ -9,6 +9,13 @@ Bytes signed_text(NodeId node, std::uint64_t last, const Digest& chain) {
   return make_key(ByteView("patchfs batch"), node, last, chain);
 }
 
+// A keyless server speaks of itself, and passes on what a recovery key has signed.
+bool may_issue(const Member& author, const Change& change) {
+  const auto* member = std::get_if<Member>(&change);
+  return !author.keyless || std::holds_alternative<Acknowledge>(change) ||
+         (member != nullptr && (member->id() == author.id() || member->warrant));
+}
+
 }  // namespace
 
 std::uint64_t weight_of(const Patch& patch, ByteView encoded) {
@@ -34,20 +41,18 @@ Log& Logs::edit(NodeId node) {
 }
 
 void Logs::set(Log log) {
-  const NodeId node = node_id_of(log.member.signing_key);
+  const NodeId node = log.member.id();
   rows_.put(Table::logs, make_key(node), encode(log));
   logs_[node] = std::move(log);
   ++roster_changes_;
 }
 
-void Logs::enrol(const Member& member, const Stamp& stamp) {
-  const NodeId node = node_id_of(member.signing_key);
-  if (find(node) == nullptr) {
-    set({.member = member, .floor = stamp});
-  } else if (node == stamp.node) {
-    edit(node).member.address = member.address;
-    ++roster_changes_;
+NodeId Logs::heir_of(NodeId node) const {
+  if (const Log* log = find(node); log == nullptr || !log->removal) return node;
+  for (const auto& [heir, log] : logs_) {
+    if (!log.removal && !log.member.keyless) return heir;
   }
+  return node;
 }
 
 void Logs::hold(NodeId node, const Patch& patch, Bytes encoded) {
@@ -85,6 +90,7 @@ void Logs::seal() {
 
 Result<void> Logs::accept(const Batch& batch, const Stamp& settled) {
   const Log* log = find(batch.node);
+  if (log != nullptr && log->is_over()) return {};
   if (log == nullptr || batch.node == self() || batch.patches.empty() ||
       batch.first > log->held + 1) {
     return fail(std::errc::invalid_argument, "it sent a batch out of turn");
@@ -98,7 +104,8 @@ Result<void> Logs::accept(const Batch& batch, const Stamp& settled) {
     return fail(std::errc::bad_message, "it sent a batch with a wrong signature");
   }
   if (batch.first != log->held + 1 || batch.previous != log->chain) {
-    return fail(std::errc::bad_message, "the log of {} has two branches", log->member.name);
+    return fail(std::errc::bad_message, "the log of {} has two branches\n{}", log->member.name,
+                kBranchRemedy);
   }
 
   std::vector<Patch> patches;
@@ -111,9 +118,14 @@ Result<void> Logs::accept(const Batch& batch, const Stamp& settled) {
         patch->stamp.node != batch.node || patch->stamp <= last_stamp) {
       return fail(std::errc::bad_message, "patch {} of {} is malformed", number, log->member.name);
     }
+    if (!may_issue(log->member, patch->change)) {
+      return fail(std::errc::bad_message, "{} has no key, and tried to change the volume",
+                  log->member.name);
+    }
     // A newcomer's first batch may begin with patches that are already in its record.
     if (number > log->retired && patch->stamp <= settled) {
-      return fail(std::errc::bad_message, "{} broke a promise", log->member.name);
+      return fail(std::errc::bad_message, "{} broke a promise, as a restored backup may\n{}",
+                  log->member.name, kBranchRemedy);
     }
     last_stamp = patch->stamp;
     patches.push_back(*std::move(patch));
@@ -163,38 +175,57 @@ std::pair<std::uint64_t, Digest> Logs::boundary(NodeId node, std::uint64_t numbe
   return {log.held, log.chain};
 }
 
-bool Logs::agrees(NodeId node, std::uint64_t number, const Digest& chain) const {
+bool Logs::agrees(NodeId node, std::uint64_t number, std::uint64_t chain) const {
   const Log& log = logs_.at(node);
-  return number < log.dropped ||
-         (number <= log.held && boundary(node, number) == std::pair(number, chain));
+  if (number < log.dropped || number > log.held) return number < log.dropped;
+  const auto [end, own_chain] = boundary(node, number);
+  return end == number && brief(own_chain) == chain;
 }
 
-Log Logs::after_record(NodeId node) const {
-  const Log& log = logs_.at(node);
-  const auto [held, chain] = boundary(node, log.retired);
-  return {.member = log.member,
-          .held = held,
-          .chain = chain,
-          .shown = log.retired,
-          .retired = log.retired,
-          .dropped = held};
+// It learns of members and removals that came after its own admission from their patches, as
+// everyone does. If it took them from us, and we died, no one else might ever hear of them.
+std::vector<Log> Logs::after_record(NodeId newcomer) const {
+  const Stamp& admitted = logs_.at(newcomer).noted;
+  std::vector<Log> logs;
+  for (const auto& [node, log] : logs_) {
+    if (log.noted > admitted || (log.noted == admitted && node != newcomer)) continue;
+    Log& copy = logs.emplace_back(log);
+    std::tie(copy.held, copy.chain) = boundary(node, log.retired);
+    if (log.is_past()) copy.held = log.retired;
+    copy.dropped = copy.held;
+    copy.held_stamp = {};
+    copy.shown = log.retired;
+    copy.floor = log.retired_stamp;
+    if (log.removal && log.removal->noted >= admitted) copy.removal.reset();
+  }
+  return logs;
+}
+
+void Logs::drop_batch(NodeId node, std::uint64_t last) {
+  Log& log = edit(node);
+  for (std::uint64_t number = log.dropped + 1; number <= last; ++number) {
+    const Patch old = patch(node, number);
+    for (const Extent& extent : extents_of(old)) {
+      if (extent.chunk) chunks_.release(*extent.chunk);
+    }
+    rows_.erase(Table::patches, make_key(node, number));
+  }
+  rows_.erase(Table::seals, make_key(node, last));
+  log.dropped = last;
+  log.passed = std::min(last, log.retired);
 }
 
 bool Logs::drop(const Stamp& horizon) {
   std::size_t dropped = 0;
   for (const auto& [node, log] : logs_) {
-    while (log.dropped < log.retired && dropped < tuning_.slice_patches) {
+    // What is held beyond a log's end goes with its last patch.
+    const bool is_done = log.is_past() && log.retired_stamp <= horizon;
+    while (log.dropped < (is_done ? log.held : log.retired) && dropped < tuning_.slice_patches) {
       const auto next = seal_of(node, log.dropped + 1);
-      if (!next || next->second.last_stamp > horizon) break;
-      for (std::uint64_t number = log.dropped + 1; number <= next->first; ++number, ++dropped) {
-        const Patch old = patch(node, number);
-        for (const Extent& extent : extents_of(old)) {
-          if (extent.chunk) chunks_.release(*extent.chunk);
-        }
-        rows_.erase(Table::patches, make_key(node, number));
-      }
-      rows_.erase(Table::seals, make_key(node, next->first));
-      edit(node).dropped = next->first;
+      if (!next) break;
+      if (!is_done && (next->second.last_stamp > horizon || next->first > log.retired)) break;
+      dropped += next->first - log.dropped;
+      drop_batch(node, next->first);
     }
   }
   return dropped > 0;

@@ -15,6 +15,19 @@
 namespace patchfs {
 
 // schema/queue.proto explains the fields.
+struct Removal {
+  NodeId by{};
+  Time time;
+  Stamp noted;
+  PATCHFS_FIELDS(Removal, by, time, noted);
+};
+
+struct Acknowledged {
+  std::uint64_t number = 0;
+  std::uint64_t removed = 0;
+  PATCHFS_FIELDS(Acknowledged, number, removed);
+};
+
 struct Log {
   Member member;
   std::uint64_t held = 0;
@@ -24,7 +37,19 @@ struct Log {
   Stamp floor;
   std::uint64_t retired = 0;
   std::uint64_t dropped = 0;
-  PATCHFS_FIELDS(Log, member, held, chain, held_stamp, shown, floor, retired, dropped);
+  Stamp retired_stamp;
+  Stamp noted;
+  Acknowledged acknowledged;
+  std::optional<Removal> removal;
+  std::optional<std::uint64_t> end;
+  std::uint64_t passed = 0;
+  PATCHFS_FIELDS(Log, member, held, chain, held_stamp, shown, floor, retired, dropped,
+                 retired_stamp, noted, acknowledged, removal, end, passed);
+
+  // No more of it will ever be shown, whatever is held; and all of that has retired.
+  [[nodiscard]] bool is_over() const { return end && shown >= *end; }
+  [[nodiscard]] bool is_past() const { return end && retired >= *end; }
+  [[nodiscard]] bool has_unshown() const { return shown < held && !is_over(); }
 };
 
 struct Seal {
@@ -47,7 +72,11 @@ struct Batch {
   [[nodiscard]] std::uint64_t last() const { return first + patches.size() - 1; }
 };
 
-// A patch retains its chunks until it is dropped.
+// What to do when members have taken different branches of one log.
+constexpr std::string_view kBranchRemedy =
+    "Stop one side, and run `sitectl rejoin` on each of its nodes with a token from the other.";
+
+// Removed members keep their logs, for their names. A patch retains its chunks until it is dropped.
 class Logs {
  public:
   Logs(Buffer& rows, ChunkStore& chunks, const Identity& identity, const QueueTuning& tuning);
@@ -56,13 +85,15 @@ class Logs {
   [[nodiscard]] const std::map<NodeId, Log>& all() const { return logs_; }
   [[nodiscard]] const Log* find(NodeId node) const;
   [[nodiscard]] const Log& own() const { return logs_.at(self()); }
-  // Changes with the members and their addresses.
+  // Changes with who may connect, and with their addresses.
   [[nodiscard]] std::uint64_t roster_changes() const { return roster_changes_; }
 
   Log& edit(NodeId node);  // Requires: a member.
   void set(Log log);       // Of its member, known or new.
-  // Takes note of a Member patch that is now shown.
-  void enrol(const Member& member, const Stamp& stamp);
+  void note_roster_change() { ++roster_changes_; }
+
+  // Who does the chores of `node`: itself, or if it is removed, one key holder.
+  [[nodiscard]] NodeId heir_of(NodeId node) const;
 
   // Adds this node's next patch, and returns its weight.
   std::uint64_t append(const Patch& patch);
@@ -77,10 +108,10 @@ class Logs {
   [[nodiscard]] std::optional<Batch> batch(NodeId node, std::uint64_t number) const;
 
   // False if a peer that holds this much of a log, with this chain, has another branch of it.
-  [[nodiscard]] bool agrees(NodeId node, std::uint64_t number, const Digest& chain) const;
+  [[nodiscard]] bool agrees(NodeId node, std::uint64_t number, std::uint64_t chain) const;
 
-  // A log as it begins for a newcomer that has copied our record.
-  [[nodiscard]] Log after_record(NodeId node) const;
+  // The logs as they begin for a newcomer that has copied our record.
+  [[nodiscard]] std::vector<Log> after_record(NodeId newcomer) const;
 
   // Drops a slice of the batches that lie within the horizon. False if there are none.
   bool drop(const Stamp& horizon);
@@ -94,6 +125,7 @@ class Logs {
   [[nodiscard]] std::pair<std::uint64_t, Digest> boundary(NodeId node, std::uint64_t number) const;
   void hold(NodeId node, const Patch& patch, Bytes encoded);
   void seal();
+  void drop_batch(NodeId node, std::uint64_t last);
 
   Buffer& rows_;
   ChunkStore& chunks_;
@@ -110,6 +142,9 @@ class Logs {
   };
   std::optional<OpenBatch> open_;
 };
+
+// Enough of a chain to tell branches apart.
+inline std::uint64_t brief(const Digest& chain) { return key_part<std::uint64_t>(view(chain)); }
 
 // The bytes of a patch and of the file data that it writes.
 std::uint64_t weight_of(const Patch& patch, ByteView encoded);

@@ -40,6 +40,7 @@ Queue::Queue(Buffer& rows, Logs& logs, ChunkStore& chunks, Author author, const 
       state_(rows.load<QueueState>(Table::meta, kStateKey).value_or(QueueState{})),
       saved_state_(state_),
       tree_(rows, state_.record.settled),
+      membership_(logs, tree_),
       admit_limit_(tuning.admit_patches) {
   note_all_shown();
 }
@@ -63,12 +64,15 @@ Stamp Queue::next_stamp() {
 }
 
 Id Queue::issue(Change change, Time time, std::vector<ChunkId> fresh_chunks) {
-  const Patch patch{.id = {author_.incarnation, logs_.own().held + 1},
-                    .stamp = next_stamp(),
-                    .time = time,
-                    .needs = std::exchange(newly_shown_, {}),
-                    .chunks = std::move(fresh_chunks),
-                    .change = std::move(change)};
+  std::erase_if(newly_shown_,
+                [&](Mark mark) { return mark.number <= logs_.find(mark.node)->passed; });
+  Patch patch{.id = {author_.incarnation, logs_.own().held + 1},
+              .stamp = next_stamp(),
+              .time = time,
+              .needs = std::exchange(newly_shown_, {}),
+              .chunks = std::move(fresh_chunks),
+              .change = std::move(change)};
+  if (!std::exchange(has_issued_, true)) patch.follows = logs_.own().held_stamp;
   PATCHFS_ASSERT(is_well_formed(patch));  // Or no peer would take this log any further.
   const std::uint64_t weight = logs_.append(patch);
   overlay_patch(rows_, state_.record.settled, patch, weight, std::nullopt, [](ByteView) {});
@@ -76,7 +80,7 @@ Id Queue::issue(Change change, Time time, std::vector<ChunkId> fresh_chunks) {
   log.shown = log.held;
   log.floor = state_.highest = patch.stamp;
   state_.bytes += weight;
-  if (const auto* member = std::get_if<Member>(&patch.change)) logs_.enrol(*member, patch.stamp);
+  if (Membership::concerns(patch)) membership_.note(patch, patch.stamp);
   if (upcoming_) upcoming_->repair.add(patch.stamp, 0);
   if (author_.on_issue) author_.on_issue(patch);
   return patch.id;
@@ -94,7 +98,7 @@ Result<void> Queue::receive(const Batch& batch) {
 
 Queue::Progress Queue::prepare(ChunkTest at_hand) {
   if (!upcoming_) {
-    const auto waits = [](const auto& log) { return log.second.shown < log.second.held; };
+    const auto waits = [](const auto& log) { return log.second.has_unshown(); };
     if (std::ranges::none_of(logs_.all(), waits)) return Progress::idle;
     upcoming_ = std::make_unique<Upcoming>(rows_, logs_, state_.record.settled);
   }
@@ -124,6 +128,8 @@ void Queue::show() {
   PATCHFS_ASSERT(upcoming_->repair.run(0));
   rows_.absorb(upcoming_->repair.draft().take());
   upcoming_->intake.finish(logs_, newly_shown_);
+  for (const Patch& patch : upcoming_->intake.about_members())
+    membership_.note(patch, state_.highest);
   state_.bytes += upcoming_->intake.bytes();
   // If set after set makes all later patches due, the next is in proportion to that work, so that a
   // backlog still costs linear time. One costly repair, as after a fork, calls for no such memory.
@@ -131,6 +137,13 @@ void Queue::show() {
   admit_limit_ = std::max(tuning_.admit_patches, std::min(reread_keys, last_reread_keys_) / 4);
   last_reread_keys_ = reread_keys;
   upcoming_.reset();
+}
+
+std::optional<Acknowledge> Queue::attend_to_removals() {
+  // Patches that were admitted before a removal was known must come before the word on it.
+  if (upcoming_) return std::nullopt;
+  membership_.close_logs();
+  return membership_.owed();
 }
 
 std::optional<Stamp> Queue::oldest() const {
@@ -144,7 +157,7 @@ bool Queue::retire(const Stamp& settled) {
   if (settled <= record.settled) return false;
   // Only after a false promise. That patch could then never take its place.
   for (const auto& [node, log] : logs_.all()) {
-    if (log.shown < log.held && logs_.patch(node, log.shown + 1).stamp <= settled) return false;
+    if (log.has_unshown() && logs_.patch(node, log.shown + 1).stamp <= settled) return false;
   }
   const Bytes end = just_after(make_key(settled));
   for (std::size_t count = 0; count < tuning_.slice_patches; ++count) {
@@ -155,7 +168,9 @@ bool Queue::retire(const Stamp& settled) {
     lift_patch(rows_, record.settled, footprint, [&](ByteView key, std::optional<Bytes> value) {
       put_in_record(key, std::move(value));
     });
-    logs_.edit(record.settled.node).retired = footprint.number;
+    Log& log = logs_.edit(record.settled.node);
+    log.retired = footprint.number;
+    log.retired_stamp = record.settled;
     state_.bytes -= footprint.bytes;
     ++record.patches;
   }
@@ -210,10 +225,11 @@ Result<void> Queue::adopt(const RecordSummary& record, const Stamp& highest,
     return fail(std::errc::bad_message, "its record does not match its digest");
   }
   const auto is_sound = [&](const Log& log) {
-    const bool is_ours = node_id_of(log.member.signing_key) == logs_.self();
+    const bool is_ours = log.member.id() == logs_.self();
     return is_valid(log.member) && log.dropped == log.held && log.held <= log.shown &&
-           log.shown == log.retired && log.shown <= (is_ours ? 0 : INT64_MAX) && !log.floor &&
-           !log.held_stamp;
+           log.shown == log.retired && log.shown <= (is_ours ? 0 : INT64_MAX) &&
+           log.floor <= record.settled && !log.held_stamp &&
+           (!log.end || (log.removal && !is_ours));
   };
   if (highest < record.settled || highest.epoch > INT32_MAX / 2 ||
       !std::ranges::all_of(logs, is_sound) || !load<Inode>(tree_, kRoot).is_directory()) {

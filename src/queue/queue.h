@@ -6,6 +6,7 @@
 
 #include "queue/intake.h"
 #include "queue/logs.h"
+#include "queue/membership.h"
 #include "queue/overlay.h"
 
 namespace patchfs {
@@ -48,6 +49,8 @@ class Queue {
 
   [[nodiscard]] const View& tree() const { return tree_; }
   [[nodiscard]] const QueueState& state() const { return state_; }
+  [[nodiscard]] const Membership& membership() const { return membership_; }
+  [[nodiscard]] std::uint64_t incarnation() const { return author_.incarnation; }
 
   // Adds a patch of this node at the end of the queue, and shows it. Returns its id.
   Id issue(Change change, Time time, std::vector<ChunkId> fresh_chunks = {});
@@ -64,6 +67,9 @@ class Queue {
   [[nodiscard]] const View& upcoming_tree() const;
   void for_each_upcoming_key(absl::FunctionRef<void(ByteView)> visit) const;
   void show();
+
+  // The Acknowledge that this node owes, if it can be issued now. Also ends the logs that it can.
+  std::optional<Acknowledge> attend_to_removals();
 
   // Retires a slice of the patches through `settled`. False if nothing changed.
   bool retire(const Stamp& settled);
@@ -105,7 +111,9 @@ class Queue {
   QueueState state_;
   QueueState saved_state_;
   OverlaidTree tree_;
+  Membership membership_;
   Marks newly_shown_;  // Since the last patch of this node.
+  bool has_issued_ = false;
   std::optional<Instant> epoch_began_;
   std::unique_ptr<Upcoming> upcoming_;
   std::size_t admit_limit_;

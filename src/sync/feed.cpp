@@ -38,19 +38,18 @@ Item Feed::next_record_part(const Stock& stock) {
   auto [part, last] = patchfs::next_record_part(stock.rows, *copy_after_, stock.tuning.copy_bytes);
   if (last) {
     copy_after_.reset();
-    part.end = {stock.queue.state().record, stock.queue.state().highest};
-    for (const auto& [node, shown] : stock.standing.shown) {
-      part.end->logs.push_back(stock.logs.after_record(node));
-    }
+    part.end = {stock.queue.state().record, stock.queue.state().highest,
+                stock.logs.after_record(peer_)};
   }
   return {std::move(part)};
 }
 
 void Feed::take_batch(const Stock& stock, const Report& report) {
   for (std::size_t tried = 0; tried < report.logs.size(); ++tried) {
-    const LogReport& theirs = report.logs[++turn_ % report.logs.size()];
-    const std::uint64_t shown = stock.standing.shown_of(theirs.node);
-    if (!theirs.wanted || theirs.held >= shown) continue;
+    if (++turn_ >= report.logs.size()) turn_ = 0;
+    const LogReport& theirs = report.logs[turn_];
+    const std::uint64_t shown = theirs.wanted ? stock.standing.shown_of(theirs.node) : 0;
+    if (theirs.held >= shown) continue;
     std::uint64_t& sent = sent_[theirs.node];
     sent = std::max(sent, theirs.held);
     if (sent >= shown || sent < stock.logs.all().at(theirs.node).dropped) continue;

@@ -42,7 +42,7 @@ Message answer_for(const ChunkId& id, ChunkStore& chunks) {
 // is durably shown here: all of it is durable by then, and this node's own patches may need it.
 class Feed {
  public:
-  explicit Feed(const Report& first) : copy_after_(first.copy_after) {}
+  Feed(NodeId peer, const Report& first) : peer_(peer), copy_after_(first.copy_after) {}
 
   void want(const std::vector<ChunkId>& chunks);
   std::optional<Item> next(const Stock& stock, const Report& report);
@@ -51,6 +51,7 @@ class Feed {
   Item next_record_part(const Stock& stock);
   void take_batch(const Stock& stock, const Report& report);
 
+  NodeId peer_;
   std::deque<ChunkId> wanted_;
   std::optional<Bytes> copy_after_;
   std::map<NodeId, std::uint64_t> sent_;

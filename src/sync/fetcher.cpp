@@ -67,6 +67,9 @@ std::vector<std::pair<NodeId, Want>> Fetcher::plan(std::span<const Source> sourc
     std::ranges::copy_if(sources, std::back_inserter(untried), [&ask = ask](const Source& source) {
       return std::ranges::count(ask.lacking, source.node) == 0;
     });
+    if (std::ranges::any_of(untried, &Source::is_near)) {
+      std::erase_if(untried, [](const Source& source) { return !source.is_near; });
+    }
     if (untried.empty() && ask.urgent) {
       if (lost_.size() > kMaxPatchBytes / sizeof chunk)
         lost_.clear();  // More than a patch can name.

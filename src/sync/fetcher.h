@@ -30,6 +30,7 @@ class Fetcher {
     NodeId node{};
     std::uint64_t stream = 0;
     Instant stream_heard;
+    bool is_near = false;  // At this site. Those are asked first.
   };
   // What to ask of which of the connected peers now. Only hurried chunks, unless there is `room`.
   std::vector<std::pair<NodeId, Want>> plan(std::span<const Source> sources, bool room,

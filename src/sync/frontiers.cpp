@@ -6,6 +6,8 @@ namespace patchfs {
 namespace {
 
 constexpr ByteView kRowPrefix = "promise ";
+// Then an incarnation of this node. The value is the serial of its last promise.
+constexpr ByteView kIncarnationPrefix = "incarnation ";
 constexpr std::size_t kMaxWaiting = 64;
 
 Bytes signed_text(ByteView promise) { return make_key(ByteView("patchfs promise"), promise); }
@@ -46,15 +48,28 @@ Result<void> Frontiers::accept(const SignedPromise& promise) {
     return fail(std::errc::bad_message, "it sent a promise with a wrong signature");
   }
   if (content->position < latest(promise.node).promise.position) {
-    return fail(std::errc::bad_message, "the log of {} has gone backwards", log->member.name);
+    return fail(std::errc::bad_message, "the log of {} has gone backwards\n{}", log->member.name,
+                kBranchRemedy);
   }
   keep(promise, *content);
   return {};
 }
 
+bool Frontiers::has_forgotten(const SignedPromise& promise) const {
+  const std::optional<Promise> content = decode<Promise>(promise.promise);
+  if (!content) return false;
+  const auto last = rows_.get(Table::meta, make_key(kIncarnationPrefix, content->incarnation));
+  return (!last || content->serial > key_part<std::uint64_t>(*last)) &&
+         is_signed_by(identity_.signing_key(), signed_text(promise.promise), promise.signature);
+}
+
 Promise Frontiers::current(bool whole) const {
-  return {latest(logs_.self()).promise.serial, logs_.own().held, queue_.state().highest,
-          queue_.state().record.settled, whole};
+  return {latest(logs_.self()).promise.serial,
+          logs_.own().held,
+          queue_.state().highest,
+          queue_.state().record.settled,
+          whole,
+          queue_.incarnation()};
 }
 
 bool Frontiers::has_news(bool whole) const {
@@ -66,11 +81,13 @@ void Frontiers::promise(bool whole) {
   ++next.serial;
   const Bytes bytes = encode(next);
   keep({logs_.self(), bytes, identity_.sign(signed_text(bytes))}, next);
+  rows_.put(Table::meta, make_key(kIncarnationPrefix, next.incarnation), make_key(next.serial));
 }
 
 Stamp Frontiers::bound(NodeId node) const {
   if (node == logs_.self()) return queue_.state().highest;
   const Log& log = logs_.all().at(node);
+  if (log.is_over()) return kEndOfTime;
   const auto promises = promises_.find(node);
   if (promises == promises_.end()) return log.floor;
   Stamp bound = std::max(log.floor, promises->second.retired.highest);
@@ -82,7 +99,11 @@ Stamp Frontiers::bound(NodeId node) const {
 
 Stamp Frontiers::settled() const {
   Stamp settled = kEndOfTime;
-  for (const auto& [node, log] : logs_.all()) settled = std::min(settled, bound(node));
+  for (const auto& [node, log] : logs_.all()) {
+    settled = std::min(settled, bound(node));
+    if (settled <= queue_.state().record.settled)
+      break;  // No more can retire, whatever the rest say.
+  }
   return settled;
 }
 
@@ -90,6 +111,7 @@ void Frontiers::advance() {
   const Stamp& settled = queue_.state().record.settled;
   Stamp horizon = settled;
   for (const auto& [node, log] : logs_.all()) {
+    if (log.is_past()) continue;
     Promises& promises = promises_[node];
     auto& waiting = promises.waiting;
     while (!waiting.empty() && waiting.front().position <= log.retired) {

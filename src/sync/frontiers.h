@@ -15,6 +15,10 @@ class Frontiers {
   // Keeps it if it is news. Fails if it is forged.
   Result<void> accept(const SignedPromise& promise);
 
+  // Whether this node's key made that promise, and this node did not: proof that it is a restored
+  // backup or a clone.
+  [[nodiscard]] bool has_forgotten(const SignedPromise& promise) const;
+
   // Whether this node has anything new to promise, and promising it.
   [[nodiscard]] bool has_news(bool whole) const;
   void promise(bool whole);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/units.h"
+#include "tree/state.h"
 
 namespace patchfs {
 namespace {
@@ -13,8 +14,9 @@ constexpr seconds kRemembered = std::chrono::days(30);  // After it has expired.
 
 }  // namespace
 
-Invitations::Invitations(Buffer& rows, const Logs& logs, const Clock& clock)
-    : rows_(rows), logs_(logs), clock_(clock) {
+Invitations::Invitations(Buffer& rows, const Logs& logs, const View& tree, const VolumeKey* key,
+                         const Clock& clock)
+    : rows_(rows), logs_(logs), tree_(tree), key_(key), clock_(clock) {
   rows_.scan(Table::invitations, {}, {}, [&](Row row) {
     all_.emplace(key_part<PublicKey>(row.key), decode_stored<Invitation>(row.value));
     return true;
@@ -26,7 +28,7 @@ void Invitations::save(const PublicKey& token, Invitation invitation) {
   all_[token] = std::move(invitation);
 }
 
-void Invitations::add(const PublicKey& token, Duration lifetime) {
+void Invitations::add(const PublicKey& token, Duration lifetime, bool keyless) {
   const Time now = clock_.wall();
   std::erase_if(all_, [&](const auto& entry) {
     const auto& [key, old] = entry;
@@ -34,7 +36,9 @@ void Invitations::add(const PublicKey& token, Duration lifetime) {
     rows_.erase(Table::invitations, make_key(key));
     return true;
   });
-  save(token, {{now.seconds + std::chrono::ceil<seconds>(lifetime).count(), now.nanoseconds}});
+  save(
+      token,
+      {{now.seconds + std::chrono::ceil<seconds>(lifetime).count(), now.nanoseconds}, {}, keyless});
 }
 
 bool Invitations::is_taken(absl::FunctionRef<bool(const Member&)> clashes) const {
@@ -43,44 +47,95 @@ bool Invitations::is_taken(absl::FunctionRef<bool(const Member&)> clashes) const
                              [&](const auto& log) { return clashes(log.second.member); });
 }
 
-Result<Member> Invitations::vet(Member newcomer) const {
+bool Invitations::knows(const PublicKey& token) const {
+  return all_.contains(token) ||
+         std::ranges::count(settings_of(tree_).recoveries, token, &Recovery::transport_key) > 0;
+}
+
+Result<Member> Invitations::vet(const Knock& knock) const {
+  Member newcomer = knock.newcomer;
   const auto has_its_keys = [&](const Member& other) {
-    return node_id_of(other.signing_key) == node_id_of(newcomer.signing_key) ||
-           other.transport_key == newcomer.transport_key;
+    return other.id() == newcomer.id() || other.transport_key == newcomer.transport_key;
   };
   if (is_taken(has_its_keys) || knows(newcomer.transport_key)) {
     return fail(std::errc::file_exists, "another node has these keys");
   }
-  const std::string wish = newcomer.name;
-  const auto has_its_name = [&](const Member& other) { return other.name == newcomer.name; };
-  for (int number = 2; is_taken(has_its_name); ++number) {
-    newcomer.name = fmt::format("{}-{}", wish, number);
+  if (logs_.all().size() >= kMaxMembers) {
+    return fail(std::errc::too_many_links, "the volume has had {} members, which is the limit",
+                format_count(kMaxMembers));
+  }
+  if (const Log* former = knock.replaces ? logs_.find(*knock.replaces) : nullptr) {
+    newcomer.name = former->member.name;
+    newcomer.site = former->member.site;
+  } else if (knock.replaces && logs_.find(knock.founder.value_or(NodeId{})) == nullptr) {
+    return fail(std::errc::invalid_argument, "the token is for another volume than this node's");
+  } else {
+    const auto has_its_name = [&](const Member& other) {
+      const Log* log = logs_.find(other.id());
+      return other.name == newcomer.name && (log == nullptr || !log->removal);
+    };
+    for (int number = 2; is_taken(has_its_name); ++number) {
+      newcomer.name = fmt::format("{}-{}", knock.newcomer.name, number);
+    }
   }
   if (!is_valid(newcomer))
     return fail(std::errc::invalid_argument, "its name or address is not valid");
   return newcomer;
 }
 
-Envelope Invitations::answer(const PublicKey& token, const Member& newcomer, const VolumeKey& key) {
-  Invitation invitation = all_.at(token);
-  const Time now = clock_.wall();
+Result<Member> Invitations::bind(const PublicKey& key, Invitation invitation, const Knock& knock) {
   if (!invitation.newcomer) {
-    if (now > invitation.expires) {
-      const auto ago =
-          std::clamp<std::int64_t>(now.seconds - invitation.expires.seconds, 1, INT32_MAX);
-      return {Refusal{fmt::format("the token expired {} ago", format_duration(seconds(ago)))}};
-    }
-    Result<Member> vetted = vet(newcomer);
-    if (!vetted) return {Refusal{vetted.error().what}};
-    invitation.newcomer = *std::move(vetted);
-  } else if (invitation.newcomer->signing_key != newcomer.signing_key ||
-             logs_.find(node_id_of(newcomer.signing_key)) != nullptr) {
+    const Result<Member> vetted = vet(knock);
+    PATCHFS_TRY(vetted);
+    invitation.newcomer = *vetted;
+    invitation.newcomer->keyless = invitation.keyless;
+  } else if (invitation.newcomer->id() != knock.newcomer.id() ||
+             logs_.find(knock.newcomer.id()) != nullptr) {
     // A member's signing key is no secret, so it must not earn the volume key a second time.
-    return {
-        Refusal{fmt::format("the token has already been used, by {}", invitation.newcomer->name)}};
+    return fail(std::errc::file_exists, "the token has already been used, by {}",
+                invitation.newcomer->name);
   }
-  save(token, invitation);
-  return {Welcome{key.secret(), logs_.own().member, *invitation.newcomer}};
+  save(key, invitation);
+  return *invitation.newcomer;
+}
+
+Result<Member> Invitations::redeem(const PublicKey& token, const Knock& knock) {
+  const Invitation& invitation = all_.at(token);
+  if (const Time now = clock_.wall(); !invitation.newcomer && now > invitation.expires) {
+    const auto ago =
+        std::clamp<std::int64_t>(now.seconds - invitation.expires.seconds, 1, INT32_MAX);
+    return fail(std::errc::timed_out, "the token expired {} ago", format_duration(seconds(ago)));
+  }
+  return bind(token, invitation, knock);
+}
+
+Result<Member> Invitations::recover(const PublicKey& token, const Knock& knock) {
+  const Recovery latest = settings_of(tree_).recoveries.back();
+  if (token != latest.transport_key || !is_warranted(knock.newcomer, latest)) {
+    return fail(std::errc::permission_denied, "a later recovery token has replaced this one");
+  }
+  const PublicKey& key = knock.newcomer.signing_key;
+  return bind(key, all_.contains(key) ? all_.at(key) : Invitation{}, knock);
+}
+
+Envelope Invitations::answer(const PublicKey& token, const Knock& knock) {
+  if (logs_.own().removal) return {Refusal{"the sponsor has been removed from the volume"}};
+  const bool is_recovery = !all_.contains(token);
+  const Result<Member> newcomer = is_recovery ? recover(token, knock) : redeem(token, knock);
+  if (!newcomer) return {Refusal{newcomer.error().what}};
+  Welcome welcome{.sponsor = logs_.own().member, .newcomer = *newcomer};
+  if (key_ != nullptr && !is_recovery && !newcomer->keyless) welcome.volume_key = key_->secret();
+  return {std::move(welcome)};
+}
+
+std::optional<Member> Invitations::awaited(const PublicKey& key) const {
+  const std::vector<Recovery> recoveries = settings_of(tree_).recoveries;
+  for (Member& newcomer : newcomers()) {
+    if (newcomer.transport_key != key) continue;
+    if (!newcomer.warrant || (!recoveries.empty() && is_warranted(newcomer, recoveries.back())))
+      return newcomer;
+  }
+  return std::nullopt;
 }
 
 std::vector<Member> Invitations::newcomers() const {
@@ -94,8 +149,11 @@ std::vector<Member> Invitations::newcomers() const {
 std::vector<Contact> Invitations::contacts() const {
   std::vector<Contact> contacts;
   for (const auto& [token, invitation] : all_) contacts.push_back({token});
+  for (const Recovery& recovery : settings_of(tree_).recoveries) {
+    contacts.push_back({recovery.transport_key});
+  }
   for (const Member& newcomer : newcomers()) {
-    if (logs_.find(node_id_of(newcomer.signing_key)) == nullptr) {
+    if (logs_.find(newcomer.id()) == nullptr) {
       contacts.push_back({newcomer.transport_key});
     }
   }

@@ -12,21 +12,26 @@ namespace patchfs {
 struct Invitation {
   Time expires;
   std::optional<Member> newcomer;
-  PATCHFS_FIELDS(Invitation, expires, newcomer);
+  bool keyless = false;
+  PATCHFS_FIELDS(Invitation, expires, newcomer, keyless);
 };
 
 // A knock binds a token to one newcomer's keys. The newcomer becomes a member only when it comes
 // back under those keys, so one that never got its welcome holds up no one.
 class Invitations {
  public:
-  Invitations(Buffer& rows, const Logs& logs, const Clock& clock);
+  // `key` is null on a keyless server, which honours only recovery tokens.
+  Invitations(Buffer& rows, const Logs& logs, const View& tree, const VolumeKey* key,
+              const Clock& clock);
 
-  void add(const PublicKey& token, Duration lifetime);
+  void add(const PublicKey& token, Duration lifetime, bool keyless);
 
   // Requires: `token` is known. The answer may be sent once the rows are durable.
-  Envelope answer(const PublicKey& token, const Member& newcomer, const VolumeKey& key);
+  Envelope answer(const PublicKey& token, const Knock& knock);
 
-  [[nodiscard]] bool knows(const PublicKey& token) const { return all_.contains(token); }
+  [[nodiscard]] bool knows(const PublicKey& token) const;
+  // The newcomer that was welcomed with this transport key, unless its token is replaced by now.
+  [[nodiscard]] std::optional<Member> awaited(const PublicKey& key) const;
   [[nodiscard]] std::vector<Member> newcomers() const;  // Members by now, or not.
   // Used and expired tokens may connect too, to be told why they are refused.
   [[nodiscard]] std::vector<Contact> contacts() const;
@@ -34,10 +39,15 @@ class Invitations {
  private:
   void save(const PublicKey& token, Invitation invitation);
   [[nodiscard]] bool is_taken(absl::FunctionRef<bool(const Member&)> clashes) const;
-  [[nodiscard]] Result<Member> vet(Member newcomer) const;
+  [[nodiscard]] Result<Member> vet(const Knock& knock) const;
+  Result<Member> redeem(const PublicKey& token, const Knock& knock);
+  Result<Member> recover(const PublicKey& token, const Knock& knock);
+  Result<Member> bind(const PublicKey& key, Invitation invitation, const Knock& knock);
 
   Buffer& rows_;
   const Logs& logs_;
+  const View& tree_;
+  const VolumeKey* key_;
   const Clock& clock_;
   std::map<PublicKey, Invitation> all_;
 };

@@ -5,7 +5,9 @@
 
 namespace patchfs {
 
-Bytes knock(const Member& newcomer) { return to_frame({Knock{newcomer}}); }
+Bytes knock(const Member& newcomer, std::optional<NodeId> replaces, std::optional<NodeId> founder) {
+  return to_frame({Knock{newcomer, replaces, founder}});
+}
 
 Result<Welcome> read_answer(ByteView frame) {
   const Result<Envelope> answer = from_frame(frame);

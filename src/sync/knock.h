@@ -10,14 +10,22 @@
 
 namespace patchfs {
 
+struct Knock {
+  Member newcomer;
+  std::optional<NodeId> replaces;
+  std::optional<NodeId> founder;
+  PATCHFS_FIELDS(Knock, newcomer, replaces, founder);
+};
+
 struct Welcome {
-  Secret volume_key{};
+  std::optional<Secret> volume_key;
   Member sponsor;
   Member newcomer;  // Its name has a number added if another node has it.
   PATCHFS_FIELDS(Welcome, volume_key, sponsor, newcomer);
 };
 
-Bytes knock(const Member& newcomer);
+Bytes knock(const Member& newcomer, std::optional<NodeId> replaces = {},
+            std::optional<NodeId> founder = {});
 
 // A refusal is an error that says why.
 Result<Welcome> read_answer(ByteView frame);

@@ -10,17 +10,25 @@
 namespace patchfs {
 
 struct Peer {
-  Peer(NodeId id, const PublicKey& transport_key, std::uint64_t stream)
-      : node(id), key(transport_key), inlet(stream) {}
+  Peer(const Log& its_log, bool near, std::uint64_t stream)
+      : node(its_log.member.id()), log(its_log), is_near(near), inlet(stream) {}
 
   NodeId node;
-  PublicKey key;
+  const Log& log;
+  bool is_near;  // It is at this site.
   std::optional<Instant> heard;
-  Report report;  // Its latest. The stream is 0 if there has been none.
+  std::uint64_t incarnation = 0;  // As last heard.
+  Report report;                  // Its latest, made whole. The stream is 0 if there is none.
+  bool is_report_stale = false;   // A later one was lost.
   // Both sides have heard each other lately, and their logs agree.
   bool connected = false;
-  Restored restored{};  // What this node found in that report, and says in its own.
+  Instant connected_since;
+
+  // What this node found in that report, and says in its own.
+  Restored restored{};
+  std::optional<NodeId> branched;
   std::string split;    // Why its logs and ours cannot go on together, or empty.
+  std::string refusal;  // How it says that this node was removed, or empty.
   std::string mistake;  // What was wrong with what it last sent, or empty.
   Instant mistake_at;
 
@@ -34,12 +42,15 @@ struct Peer {
   struct Sending {
     Outlet outlet;
     Feed feed;
+    bool is_drained = false;  // Nothing is left to send, until a commit ends or it asks for more.
   };
   std::optional<Sending> sending;
   std::map<NodeId, std::uint64_t> promises_sent;  // Their serials.
-  Report reported;
-  Instant reported_at;
-  Instant heartbeat_due;
+  Report reported;                                // Whole.
+  bool wants_whole = false;
+  bool awaits_answer = false;
 };
+
+using Peers = std::map<NodeId, Peer>;
 
 }  // namespace patchfs

@@ -2,17 +2,45 @@
 #include "sync/replicator.h"
 
 #include <algorithm>
+#include <ctime>
 
 namespace patchfs {
 namespace {
 
 constexpr std::size_t kPiecesPerSlice = 16;
-constexpr int kReportsPerHeartbeat = 50;  // At most.
+// A plan takes time in proportion to the members, and so does the rest before the next.
+constexpr std::size_t kPlansPerHeartbeat = 50;
+constexpr std::size_t kMembersAtFullRate = 40;
+
+constexpr ByteView kRefusalPrefix = "refusal ";  // Then the peer that says so.
+
+// Whether the peer would act on the difference. The rest can wait for the heartbeat.
+bool is_news(const Report& report, const Report& last, NodeId self) {
+  const auto gist = [](const Report& of) {
+    return std::tuple(of.stream, of.hears, of.full, of.missing == 0, of.copy_after.has_value(),
+                      of.restored, of.branched, of.wants_whole);
+  };
+  const auto is_same = [&](const LogReport& one, const LogReport& other) {
+    return one.wanted == other.wanted && one.hops == other.hops && one.imports == other.imports &&
+           (one.shown == other.shown || one.node == self);
+  };
+  const bool runs_low = report.credit > last.credit &&
+                        report.credit - last.credit >= (report.credit - report.received) / 8;
+  return gist(report) != gist(last) || !std::ranges::equal(report.logs, last.logs, is_same) ||
+         runs_low;
+}
 
 }  // namespace
 
 Replicator::Replicator(Parts parts, std::uint64_t seed, const SyncTuning& tuning)
-    : parts_(parts), tuning_(tuning), random_(seed), standing_(current_standing()) {}
+    : parts_(parts),
+      tuning_(tuning),
+      random_(seed),
+      routes_(parts.logs, parts.frontiers, tuning),
+      neighbours_(parts.logs, routes_, parts.clock, tuning),
+      lineage_(parts.rows, parts.logs, parts.frontiers, parts.clock, parts.queue.incarnation()),
+      is_silent_(is_superseded()),
+      standing_(current_standing()) {}
 
 Standing Replicator::current_standing() const {
   const Frontiers::Latest& own = parts_.frontiers.latest(parts_.logs.self());
@@ -24,143 +52,222 @@ Standing Replicator::current_standing() const {
   return standing;
 }
 
-void Replicator::meet_members() {
-  if (peers_.size() + 1 >= parts_.logs.all().size()) return;
-  for (const auto& [node, log] : parts_.logs.all()) {
-    if (node != parts_.logs.self())
-      peers_.try_emplace(node, node, log.member.transport_key, draw());
+void Replicator::thaw() {
+  if (standing_.shown != frozen_.shown) {
+    for (auto& [node, peer] : peers_) {
+      if (peer.sending) peer.sending->is_drained = false;
+    }
   }
+  standing_ = std::move(frozen_);
+  has_news_ = true;
 }
 
+void Replicator::meet_members() {
+  if (std::exchange(met_roster_, parts_.logs.roster_changes()) == parts_.logs.roster_changes()) {
+    return;
+  }
+  for (const auto& [node, log] : parts_.logs.all()) {
+    if (node == parts_.logs.self()) continue;
+    if (!peers_.contains(node)) {
+      const bool is_near = log.member.site == parts_.logs.own().member.site;
+      peers_.try_emplace(node, log, is_near, draw()).first->second.refusal =
+          parts_.rows.get(Table::meta, make_key(kRefusalPrefix, node)).value_or("");
+      by_key_.emplace(log.member.transport_key, node);
+    }
+    if (log.removal) {
+      restart_inlet(peers_.at(node));
+      peers_.at(node).sending.reset();
+    }
+  }
+  neighbours_.choose(peers_, false);
+  contacts_changed_ = has_news_ = true;
+}
+
+void Replicator::set_refusal(Peer& peer, const std::string& refusal) {
+  if (std::exchange(peer.refusal, refusal) == refusal) return;
+  Bytes key = make_key(kRefusalPrefix, peer.node);
+  refusal.empty() ? parts_.rows.erase(Table::meta, std::move(key))
+                  : parts_.rows.put(Table::meta, std::move(key), refusal);
+}
+
+std::vector<Contact> Replicator::contacts() const {
+  std::vector<Contact> contacts;
+  for (const auto& [node, peer] : peers_) {
+    const Member& member = peer.log.member;
+    if (!is_silent_)
+      contacts.push_back({member.transport_key, neighbours_.dials(node) ? member.address : ""});
+  }
+  return contacts;
+}
+
+// A server of this site is given up sooner, since the others wait to take over its share.
 bool Replicator::is_heard(const Peer& peer) const {
-  return peer.heard && parts_.clock.now() - *peer.heard < tuning_.silence;
+  const Duration silence = peer.is_near ? tuning_.silence * 3 / 5 : tuning_.silence;
+  return peer.heard && parts_.clock.now() - *peer.heard < silence;
 }
 
 void Replicator::post(const Peer& peer, const Envelope& envelope) {
   const Lane lane = std::holds_alternative<Piece>(envelope.body) ? Lane::bulk : Lane::urgent;
-  outbox_.push_back({peer.key, lane, to_frame(envelope)});
+  outbox_.push_back({peer.log.member.transport_key, lane, to_frame(envelope)});
+}
+
+void Replicator::find_connected() {
+  const Instant now = parts_.clock.now();
+  connected_.clear();
+  for (auto& [node, peer] : peers_) {
+    if (!peer.heard) continue;
+    const bool connected = is_heard(peer) && peer.report.hears == parts_.queue.incarnation() &&
+                           peer.split.empty() && peer.refusal.empty() && !peer.log.removal &&
+                           !is_superseded() && !neighbours_.parts_from(node);
+    if (std::exchange(peer.connected, connected) != connected) {
+      peer.connected_since = now;
+      has_news_ = true;
+    }
+    if (connected) connected_.push_back(&peer);
+  }
 }
 
 Instant Replicator::send(Appetite appetite, std::vector<Frame>& frames) {
   const Instant now = parts_.clock.now();
-  appetite_ = appetite;
+  has_news_ |= std::exchange(appetite_, appetite) != appetite;
   meet_members();
-  std::size_t connected = 0;
-  for (auto& [node, peer] : peers_) {
-    peer.connected = is_heard(peer) && peer.report.hears_you && peer.split.empty();
-    connected += peer.connected ? 1 : 0;
-    if (now - peer.mistake_at > tuning_.silence) peer.mistake.clear();
+  find_connected();
+  // It first tells the peers that it has heard, so that their operators know too.
+  if (!is_silent_ && is_superseded() && now - *lineage_.superseded() > 2 * tuning_.heartbeat) {
+    is_silent_ = contacts_changed_ = true;
   }
-  choose_sources();
+  if (is_silent_) return now + tuning_.heartbeat;
 
-  const std::uint64_t window_bytes =
-      std::max(tuning_.window_bytes / std::max<std::size_t>(connected, 1), tuning_.piece_bytes);
-  Instant wake = now + tuning_.heartbeat;
+  const std::uint64_t window_bytes = std::max(
+      tuning_.window_bytes / std::max<std::size_t>(connected_.size(), 1), tuning_.piece_bytes);
+  bool has_more = false;
   for (auto& [node, peer] : peers_) {
+    if (!peer.mistake.empty() && now - peer.mistake_at > tuning_.silence) peer.mistake.clear();
     // A peer that sends what we refuse would send it again at once, so it waits a while.
-    if (!appetite.congested && peer.mistake.empty())
+    if (!appetite.congested && peer.mistake.empty()) {
       peer.credit = peer.inlet.received() + window_bytes;
-    wake = std::min(wake, send_report(peer));
-    if (!peer.connected || !standing_.shown.contains(node)) continue;
-    send_promises(peer);
-    if (send_pieces(peer, window_bytes)) wake = now;
+    }
+    if (peer.connected && standing_.shown.contains(node))
+      has_more |= send_pieces(peer, window_bytes);
   }
+  const Instant next_plan = plan();
   send_wants();
   std::ranges::move(std::exchange(outbox_, {}), std::back_inserter(frames));
-  return wake;
+  return has_more ? now : next_plan;
 }
 
-void Replicator::choose_sources() {
-  if (parts_.copy.progress()) return;
-  for (const auto& [origin, origin_peer] : peers_) {
-    const std::uint64_t held = parts_.logs.all().at(origin).held;
-    const std::uint64_t promise = parts_.frontiers.latest(origin).promise.serial;
-    const auto merit = [&, node = origin](const Peer& peer) {
-      const LogReport theirs = peer.report.of(node);
-      const auto current = sources_.find(node);
-      return std::tuple(peer.connected, peer.node == node, theirs.shown > held,
-                        theirs.shown <= held && theirs.promise > promise,
-                        current != sources_.end() && current->second == peer.node);
-    };
-    const Peer* best = &origin_peer;
-    for (const auto& [node, peer] : peers_) {
-      if (!origin_peer.connected && merit(peer) > merit(*best)) best = &peer;
-    }
-    sources_[origin] = best->node;
-  }
-}
+// Chooses routes and neighbours, and sends reports and promises. Returns when to call again.
+Instant Replicator::plan() {
+  const Instant now = parts_.clock.now();
+  const bool beat = now >= heartbeat_due_;
+  const Instant rested =
+      planned_ + tuning_.heartbeat / kPlansPerHeartbeat * (1 + peers_.size() / kMembersAtFullRate);
+  if (!beat && !has_news_) return heartbeat_due_;
+  if (!beat && now < rested) return std::min<Instant>(rested, heartbeat_due_);
+  has_news_ = false;
+  planned_ = now;
 
-Report Replicator::report_for(const Peer& peer) const {
-  Report report{.stream = peer.inlet.stream(),
-                .received = peer.inlet.received(),
-                .credit = peer.credit,
-                .hears_you = is_heard(peer),
-                .full = appetite_.full,
-                .missing = standing_.missing,
-                .record = standing_.record,
-                .restored = peer.restored};
-  if (const auto& progress = parts_.copy.progress()) {
-    report.copy_after = progress->after;
-    return report;
+  if (!parts_.copy.progress()) routes_.choose(connected_, appetite_.full, now);
+  if (beat) {
+    heartbeat_due_ = now + tuning_.heartbeat;
+    contacts_changed_ |= neighbours_.choose(peers_, true);
   }
-  for (const auto& [node, log] : parts_.logs.all()) {
-    const std::uint64_t shown = standing_.shown_of(node);
-    if (node == parts_.logs.self()) {
-      report.logs.push_back({node, shown, shown});
+  const std::vector<LogReport> logs = report_logs();
+  for (auto& [node, peer] : peers_) {
+    if (!is_heard(peer) && !(neighbours_.dials(node) && (beat || peer.reported.serial == 0)))
       continue;
+    if (!peer.log.removal) {
+      send_report(peer, report_for(peer, logs), beat);
+      if (peer.connected && standing_.shown.contains(node)) send_promises(peer);
+    } else if (beat && !is_superseded()) {
+      post(peer, {Refusal{dismissal_of(peer)}});
     }
-    const auto source = sources_.find(node);
-    report.logs.push_back({node, log.held, shown, parts_.frontiers.latest(node).promise.serial,
-                           source != sources_.end() && source->second == peer.node,
-                           node == peer.node ? std::optional(log.chain) : std::nullopt});
   }
+  return heartbeat_due_;
+}
+
+std::string Replicator::dismissal_of(const Peer& peer) const {
+  const Removal& removal = *peer.log.removal;
+  const std::time_t second = Tag{.time = removal.time}.second();
+  std::tm date{};
+  std::array<char, 32> text{};
+  std::strftime(text.data(), text.size(), "%F %T UTC", gmtime_r(&second, &date));
+  const Log* remover = parts_.logs.find(removal.by);
+  return fmt::format("by {} on {}", remover == nullptr ? "a member" : remover->member.name,
+                     text.data());
+}
+
+// What is the same for every peer.
+std::vector<LogReport> Replicator::report_logs() const {
+  std::vector<LogReport> logs;
+  if (parts_.copy.progress()) return logs;
+  for (const auto& [node, log] : parts_.logs.all()) {
+    const Route route = routes_.of(node);
+    LogReport& ours = logs.emplace_back(node, log.held, standing_.shown_of(node));
+    ours.hops = route.hops;
+    ours.imports = route.imports;
+    ours.lacks = log.dropped > log.passed ? log.dropped : 0;
+    if (node == parts_.logs.self()) {
+      ours.held = ours.shown;
+    } else {
+      ours.promise = parts_.frontiers.latest(node).promise.serial;
+      if (!log.end) ours.chain = brief(log.chain);
+    }
+  }
+  return logs;
+}
+
+Report Replicator::report_for(const Peer& peer, std::vector<LogReport> logs) const {
+  for (LogReport& log : logs)
+    log.wanted = peer.connected && routes_.of(log.node).source == peer.node;
+  Report report{
+      .stream = peer.inlet.stream(),
+      .received = peer.inlet.received(),
+      .credit = peer.credit,
+      .logs = std::move(logs),
+      .hears = is_heard(peer) && !neighbours_.parts_from(peer.node) ? peer.incarnation : 0,
+      .full = appetite_.full,
+      .missing = standing_.missing,
+      .record = standing_.record,
+      .restored = is_superseded() ? Restored::sender : peer.restored,
+      .branched = peer.branched,
+      .incarnation = parts_.queue.incarnation(),
+      .serial = peer.reported.serial + 1,
+      .wants_whole = peer.is_report_stale};
+  if (const auto& progress = parts_.copy.progress()) report.copy_after = progress->after;
+  const Frontiers::Latest& theirs = parts_.frontiers.latest(peer.node);
+  if (theirs.promise.serial > 0 && theirs.promise.incarnation != report.hears)
+    report.yours = theirs.wire;
   return report;
 }
 
-Instant Replicator::send_report(Peer& peer) {
-  const Instant now = parts_.clock.now();
-  const bool beat = now >= peer.heartbeat_due;
-  if (!beat && !is_heard(peer)) return peer.heartbeat_due;
-  Report report = report_for(peer);
-  if (!beat) {
-    if (!is_news(report, peer.reported)) return peer.heartbeat_due;
-    const Instant allowed = peer.reported_at + tuning_.heartbeat / kReportsPerHeartbeat;
-    if (now < allowed) return allowed;
-  } else {
-    peer.heartbeat_due = now + tuning_.heartbeat;
+void Replicator::send_report(Peer& peer, Report report, bool beat) {
+  if (!beat && !peer.awaits_answer && !peer.wants_whole &&
+      !is_news(report, peer.reported, parts_.logs.self())) {
+    return;
+  }
+  if (beat) {
     peer.promises_sent.clear();
     if (peer.connected && peer.sending && peer.sending->outlet.sent() != peer.report.received) {
       post(peer, {peer.sending->outlet.probe()});
     }
   }
-  post(peer, {report});
-  peer.reported = std::move(report);
-  peer.reported_at = now;
-  return peer.heartbeat_due;
-}
-
-// Whether the peer would act on the difference. The rest can wait for the heartbeat.
-bool Replicator::is_news(const Report& report, const Report& last) const {
-  const auto gist = [](const Report& of) {
-    return std::tuple(of.stream, of.hears_you, of.full, of.missing == 0, of.copy_after.has_value(),
-                      of.restored);
-  };
-  const auto is_same = [&](const LogReport& one, const LogReport& other) {
-    return one.wanted == other.wanted &&
-           (one.shown == other.shown || one.node == parts_.logs.self());
-  };
-  const bool runs_low = report.credit > last.credit &&
-                        report.credit - last.credit >= (report.credit - report.received) / 8;
-  return gist(report) != gist(last) || !std::ranges::equal(report.logs, last.logs, is_same) ||
-         runs_low;
+  const Report last = std::exchange(peer.reported, report);
+  report.partial = !peer.wants_whole && report.hears != 0 && report.hears == last.hears;
+  if (report.partial) {
+    std::erase_if(report.logs, [&](const LogReport& log) { return log == last.of(log.node); });
+  }
+  peer.wants_whole = peer.awaits_answer = false;
+  post(peer, {std::move(report)});
 }
 
 void Replicator::send_promises(Peer& peer) {
   for (const LogReport& theirs : peer.report.logs) {
+    if (!theirs.wanted) continue;
     const bool own = theirs.node == parts_.logs.self();
     const Frontiers::Latest& latest = parts_.frontiers.latest(theirs.node);
     const std::uint64_t serial = own ? standing_.promise : latest.promise.serial;
-    if (!theirs.wanted || serial <= theirs.promise) continue;
+    if (serial <= theirs.promise) continue;
     if (std::exchange(peer.promises_sent[theirs.node], serial) == serial) continue;
     post(peer, {own ? standing_.signed_promise : latest.wire});
   }
@@ -168,7 +275,7 @@ void Replicator::send_promises(Peer& peer) {
 
 // True if there may be more to send at once.
 bool Replicator::send_pieces(Peer& peer, std::uint64_t window_bytes) {
-  if (!peer.sending) return false;
+  if (!peer.sending || peer.sending->is_drained) return false;
   Outlet& outlet = peer.sending->outlet;
   const Stock stock{parts_.rows, parts_.logs, parts_.queue, parts_.chunks, standing_, tuning_};
   const std::uint64_t limit =
@@ -178,6 +285,7 @@ bool Replicator::send_pieces(Peer& peer, std::uint64_t window_bytes) {
     std::optional<Piece> piece =
         outlet.next(std::min(limit - outlet.sent(), tuning_.piece_bytes),
                     [&] { return peer.sending->feed.next(stock, peer.report); });
+    peer.sending->is_drained = !piece;
     if (!piece) return false;
     post(peer, {*std::move(piece)});
   }
@@ -186,10 +294,10 @@ bool Replicator::send_pieces(Peer& peer, std::uint64_t window_bytes) {
 
 void Replicator::send_wants() {
   std::vector<Fetcher::Source> sources;
-  for (const auto& [node, peer] : peers_) {
+  for (const Peer* peer : connected_) {
     // Wants name a stream, which the peer must have heard of.
-    if (peer.connected && !peer.report.copy_after) {
-      sources.push_back({node, peer.reported.stream, peer.inlet_heard});
+    if (!peer->report.copy_after) {
+      sources.push_back({peer->node, peer->reported.stream, peer->inlet_heard, peer->is_near});
     }
   }
   const bool room = !appetite_.full && !parts_.copy.progress();

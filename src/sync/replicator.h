@@ -8,14 +8,14 @@
 #include "core/frame.h"
 #include "sync/fetcher.h"
 #include "sync/frontiers.h"
-#include "sync/peer.h"
+#include "sync/lineage.h"
+#include "sync/neighbours.h"
 #include "sync/record_copy.h"
 
 namespace patchfs {
 
 // The receiver is in charge: its reports say which logs it wants from whom, from where, and how
-// many bytes it will take. Each log is taken from one peer: its origin if that is connected, else
-// one that has more of it. Nothing is sent that is not durable here.
+// many bytes it will take. Nothing is sent that is not durable here.
 class Replicator {
  public:
   struct Parts {
@@ -36,15 +36,23 @@ class Replicator {
   struct Appetite {
     bool congested = false;  // Grant no more credit for now.
     bool full = false;       // Take patches without their bytes.
+    bool operator==(const Appetite&) const = default;
   };
   // Adds what there is to send, and returns when to call again at the latest.
   Instant send(Appetite appetite, std::vector<Frame>& frames);
 
   // Called when a commit takes its rows, and when they are durable.
   void freeze() { frozen_ = current_standing(); }
-  void thaw() { standing_ = frozen_; }
+  void thaw();
 
-  [[nodiscard]] const std::map<NodeId, Peer>& peers() const { return peers_; }
+  [[nodiscard]] const Peers& peers() const { return peers_; }
+  [[nodiscard]] const Routes& routes() const { return routes_; }
+  [[nodiscard]] bool is_superseded() const { return lineage_.superseded().has_value(); }
+
+  // The members that may connect, and the addresses of those to dial.
+  [[nodiscard]] std::vector<Contact> contacts() const;
+  // Whether they may have changed since the last call.
+  bool take_contacts_changed() { return std::exchange(contacts_changed_, false); }
   // Whether a chunk has arrived since the last call.
   bool take_fetched() { return std::exchange(fetched_, false); }
 
@@ -56,18 +64,23 @@ class Replicator {
   Result<void> on(Peer& peer, const Want& want);
   Result<void> on(Peer& peer, const Chunk& chunk);
   Result<void> on(Peer& peer, const Lack& lack);
+  Result<void> on(Peer& peer, const Refusal& refusal);
+  bool merge(Peer& peer, Report report);
+  void set_refusal(Peer& peer, const std::string& refusal);
   Result<void> on_item(Peer& peer, const Item& item);
   Result<void> on_batch(Peer& peer, const PackedBatch& packed);
   Result<ChunkId> keep(const Chunk& chunk);
-  [[nodiscard]] Restored find_restored(const Report& report) const;
+
   void restart_inlet(Peer& peer);
   void unpin_early_chunks(Peer& peer);
 
   // Sending.
-  void choose_sources();
-  [[nodiscard]] Report report_for(const Peer& peer) const;
-  Instant send_report(Peer& peer);
-  [[nodiscard]] bool is_news(const Report& report, const Report& last) const;
+  void find_connected();
+  Instant plan();
+  [[nodiscard]] std::vector<LogReport> report_logs() const;
+  [[nodiscard]] Report report_for(const Peer& peer, std::vector<LogReport> logs) const;
+  void send_report(Peer& peer, Report report, bool beat);
+  [[nodiscard]] std::string dismissal_of(const Peer& peer) const;
   void send_promises(Peer& peer);
   bool send_pieces(Peer& peer, std::uint64_t window_bytes);
   void send_wants();
@@ -81,8 +94,18 @@ class Replicator {
   Parts parts_;
   SyncTuning tuning_;
   std::mt19937_64 random_;
-  std::map<NodeId, Peer> peers_;
-  std::map<NodeId, NodeId> sources_;  // From whom each log is taken.
+  Peers peers_;
+  std::map<PublicKey, NodeId> by_key_;
+  std::vector<const Peer*> connected_;
+  Routes routes_;
+  Neighbours neighbours_;
+  Lineage lineage_;
+  std::optional<std::uint64_t> met_roster_;
+  bool contacts_changed_ = true;
+  bool is_silent_ = false;
+  bool has_news_ = true;  // Since routes and reports were last worked out.
+  Instant planned_;
+  Instant heartbeat_due_;
   Standing standing_;
   Standing frozen_;
   Appetite appetite_;

@@ -5,31 +5,13 @@
 #include "sync/replicator.h"
 
 namespace patchfs {
-namespace {
-
-// Often only one of the two has the evidence, so each heeds the other's finding too.
-std::string describe_split(Restored ours, Restored theirs) {
-  if (ours == Restored::sender || theirs == Restored::receiver) {
-    return "it remembers more of this node than this node does: this state directory is a "
-           "restored backup or a clone\nCopy unsent work out of this mount, and join again with a "
-           "new state directory.";
-  }
-  if (ours == Restored::receiver || theirs == Restored::sender) {
-    return "it has lost what it once held: its state directory is a restored backup or a "
-           "clone\nCopy unsent work out of its mount, and have it join again with a new state "
-           "directory.";
-  }
-  return {};
-}
-
-}  // namespace
 
 bool Replicator::receive(const PublicKey& from, ByteView frame) {
   meet_members();
-  const auto found =
-      std::ranges::find(peers_, from, [](const auto& entry) { return entry.second.key; });
-  if (found == peers_.end()) return false;
-  Peer& peer = found->second;
+  const auto found = by_key_.find(from);
+  if (found == by_key_.end()) return false;
+  if (is_silent_) return true;
+  Peer& peer = peers_.at(found->second);
 
   const auto handle = [&]<class Message>(Message& message) -> Result<void> {
     if constexpr (requires { on(peer, std::move(message)); }) {
@@ -39,6 +21,10 @@ bool Replicator::receive(const PublicKey& from, ByteView frame) {
     }
   };
   Result<Envelope> envelope = from_frame(frame);
+  if (peer.log.removal && !(envelope && std::holds_alternative<Refusal>(envelope->body))) {
+    peer.heard = parts_.clock.now();  // So that it is told.
+    return true;
+  }
   const Result<void> outcome =
       envelope ? std::visit(handle, envelope->body) : fail(envelope.error());
   if (!outcome) {
@@ -48,46 +34,67 @@ bool Replicator::receive(const PublicKey& from, ByteView frame) {
   return true;
 }
 
+// False if it builds on one that was lost.
+bool Replicator::merge(Peer& peer, Report report) {
+  const bool is_whole = !report.partial;
+  peer.is_report_stale =
+      !is_whole && (peer.is_report_stale || report.serial != peer.report.serial + 1 ||
+                    report.incarnation != peer.report.incarnation);
+  if (peer.is_report_stale) return false;
+
+  const std::vector<LogReport> changed = std::exchange(report.logs, {});
+  const auto earlier = std::span(peer.report.logs).first(is_whole ? 0 : peer.report.logs.size());
+  std::ranges::set_union(changed, earlier, std::back_inserter(report.logs), {}, &LogReport::node,
+                         &LogReport::node);
+  report.logs.resize(std::min(report.logs.size(), 2 * kMaxMembers));
+  // A clone shares its original's connections, and may hear what was found of the other.
+  if (report.hears != parts_.queue.incarnation() && report.restored == Restored::receiver) {
+    report.restored = Restored::neither;
+  }
+  if (peer.sending && !changed.empty()) peer.sending->is_drained = false;
+  has_news_ |= !changed.empty() || report.full != peer.report.full;
+  peer.report = std::move(report);
+  if (!parts_.copy.progress()) lineage_.examine(peer, changed, is_whole);
+  return true;
+}
+
 Result<void> Replicator::on(Peer& peer, Report report) {
-  if (report.stream == 0 || std::ranges::adjacent_find(report.logs, std::greater_equal{},
-                                                       &LogReport::node) != report.logs.end()) {
+  if (report.stream == 0 || report.logs.size() > 2 * kMaxMembers ||
+      std::ranges::adjacent_find(report.logs, std::greater_equal{}, &LogReport::node) !=
+          report.logs.end()) {
     return fail(std::errc::bad_message, "it sent a malformed report");
   }
-  if (!is_heard(peer) || report.stream != peer.report.stream)
-    peer.heartbeat_due = {};  // Answer at once.
+  peer.awaits_answer |= !is_heard(peer) || report.stream != peer.report.stream;
+  peer.wants_whole |= report.wants_whole;
   peer.heard = parts_.clock.now();
-  peer.restored = find_restored(report);
-  peer.split = describe_split(peer.restored, report.restored);
-  if (!peer.sending || peer.sending->outlet.stream() != report.stream) {
+  if (std::exchange(peer.incarnation, report.incarnation) != report.incarnation) peer.report = {};
+  set_refusal(peer, "");
+  const bool is_merged = merge(peer, std::move(report));
+  has_news_ |= peer.awaits_answer || peer.wants_whole || !is_merged || !peer.split.empty();
+
+  if (is_merged && (!peer.sending || peer.sending->outlet.stream() != peer.report.stream)) {
     peer.sending.reset();
     peer.promises_sent.clear();
-    if (report.received == 0) {
-      peer.sending = {Outlet(report.stream, draw()), Feed(report)};
+    if (peer.report.received == 0) {
+      peer.sending = {Outlet(peer.report.stream, draw()), Feed(peer.node, peer.report)};
     } else {
-      post(peer, {Piece{.stream = report.stream}});  // We cannot go on with it. This is a gap.
+      post(peer, {Piece{.stream = peer.report.stream}});  // We cannot go on with it. This is a gap.
     }
   }
-  peer.report = std::move(report);
   return {};
 }
 
-Restored Replicator::find_restored(const Report& report) const {
-  if (report.copy_after || parts_.copy.progress()) return Restored::neither;
-  const LogReport mine = report.of(parts_.logs.self());
-  if ((mine.chain && !parts_.logs.agrees(mine.node, mine.held, *mine.chain)) ||
-      mine.promise > standing_.promise) {
-    return Restored::sender;
-  }
-  const auto was_dropped = [&](const LogReport& theirs) {
-    const Log* log = parts_.logs.find(theirs.node);
-    return log != nullptr && theirs.held < log->dropped;
-  };
-  return std::ranges::any_of(report.logs, was_dropped) ? Restored::receiver : Restored::neither;
+Result<void> Replicator::on(Peer& peer, const Refusal& refusal) {
+  constexpr std::size_t kMaxReasonBytes = 200;
+  peer.heard = parts_.clock.now();
+  set_refusal(peer, refusal.reason.substr(0, kMaxReasonBytes));
+  return {};
 }
 
 Result<void> Replicator::on(Peer& peer, const Piece& piece) {
   if (!peer.split.empty()) return {};
   peer.inlet_heard = parts_.clock.now();
+  has_news_ = true;
   const std::size_t limit = parts_.copy.progress() ? kMaxRecordPartBytes : kMaxItemBytes;
   // Credit shrinks as peers connect, so a piece may have been sent under a larger one.
   const std::uint64_t window_bytes = std::max(tuning_.window_bytes, tuning_.piece_bytes);
@@ -140,6 +147,7 @@ Result<void> Replicator::on_batch(Peer& peer, const PackedBatch& packed) {
 
 Result<void> Replicator::on(Peer& peer, const SignedPromise& promise) {
   if (parts_.copy.progress() || !peer.split.empty()) return {};
+  has_news_ = true;
   return parts_.frontiers.accept(promise);
 }
 
@@ -149,11 +157,13 @@ Result<void> Replicator::on(Peer& peer, const Want& want) {
   }
   if (!want.stream) {
     // A few bytes ask for megabytes. No honest peer has more chunks outstanding than this.
-    if (std::cmp_greater(std::ranges::count(outbox_, peer.key, &Frame::peer), kMaxUrgentChunks))
+    if (std::cmp_greater(std::ranges::count(outbox_, peer.log.member.transport_key, &Frame::peer),
+                         kMaxUrgentChunks))
       return {};
     for (const ChunkId& chunk : want.chunks) post(peer, answer_for<Envelope>(chunk, parts_.chunks));
   } else if (peer.sending && peer.sending->outlet.stream() == want.stream) {
     peer.sending->feed.want(want.chunks);
+    peer.sending->is_drained = false;
   }
   return {};
 }
@@ -169,6 +179,7 @@ Result<ChunkId> Replicator::keep(const Chunk& chunk) {
 }
 
 Result<void> Replicator::on(Peer& /*peer*/, const Chunk& chunk) {
+  if (appetite_.full && parts_.logs.own().member.keyless) return {};  // No reader waits for it.
   PATCHFS_TRY(keep(chunk));
   return {};
 }

@@ -17,6 +17,8 @@ constexpr std::size_t kMaxItemBytes = 4 * kMiB;
 constexpr std::size_t kMaxRecordPartBytes = 1024 * kMiB;
 constexpr std::size_t kMaxWantedChunks = 4096;
 constexpr std::size_t kMaxUrgentChunks = 64;
+// With those that were removed. A report on all their logs fits in a frame.
+constexpr std::size_t kMaxMembers = 10'000;
 
 struct LogReport {
   NodeId node{};
@@ -24,8 +26,18 @@ struct LogReport {
   std::uint64_t shown = 0;
   std::uint64_t promise = 0;
   bool wanted = false;
-  std::optional<Digest> chain;
-  PATCHFS_FIELDS(LogReport, node, held, shown, promise, wanted, chain);
+  std::optional<std::uint64_t> chain;
+  std::uint32_t hops = 0;
+  bool imports = false;
+  std::uint64_t lacks = 0;
+  PATCHFS_FIELDS(LogReport, node, held, shown, promise, wanted, chain, hops, imports, lacks);
+};
+
+struct SignedPromise {
+  NodeId node{};
+  Bytes promise;
+  Signature signature{};
+  PATCHFS_FIELDS(SignedPromise, node, promise, signature);
 };
 
 enum class Restored : std::uint32_t { neither, sender, receiver };
@@ -35,14 +47,20 @@ struct Report {
   std::uint64_t received = 0;
   std::uint64_t credit = 0;
   std::vector<LogReport> logs;  // In order of node.
-  bool hears_you = false;
+  std::uint64_t hears = 0;
   bool full = false;
   std::uint64_t missing = 0;
   RecordSummary record;
   std::optional<Bytes> copy_after;
   Restored restored{};
-  PATCHFS_FIELDS(Report, stream, received, credit, logs, hears_you, full, missing, record,
-                 copy_after, restored);
+  std::optional<NodeId> branched;
+  std::uint64_t incarnation = 0;
+  std::uint64_t serial = 0;
+  bool partial = false;
+  bool wants_whole = false;
+  std::optional<SignedPromise> yours;
+  PATCHFS_FIELDS(Report, stream, received, credit, logs, hears, full, missing, record, copy_after,
+                 restored, branched, incarnation, serial, partial, wants_whole, yours);
 
   [[nodiscard]] LogReport of(NodeId node) const;  // Empty if it does not know that node.
 };
@@ -61,14 +79,8 @@ struct Promise {
   Stamp highest;
   Stamp settled;
   bool whole = false;
-  PATCHFS_FIELDS(Promise, serial, position, highest, settled, whole);
-};
-
-struct SignedPromise {
-  NodeId node{};
-  Bytes promise;
-  Signature signature{};
-  PATCHFS_FIELDS(SignedPromise, node, promise, signature);
+  std::uint64_t incarnation = 0;
+  PATCHFS_FIELDS(Promise, serial, position, highest, settled, whole, incarnation);
 };
 
 struct Want {
@@ -118,11 +130,6 @@ struct RecordPart {
 struct Item {
   std::variant<Chunk, Lack, PackedBatch, RecordPart> body;
   PATCHFS_FIELDS(Item, body);
-};
-
-struct Knock {
-  Member newcomer;
-  PATCHFS_FIELDS(Knock, newcomer);
 };
 
 struct Refusal {

@@ -33,7 +33,7 @@ class Applier {
       bodies_.create();
     }
     save(tree_, id, inode);
-    if (create.place) add_link(id, inode, *create.place);
+    if (create.place) add_link(id, inode, *create.place, create.copy);
   }
 
   void operator()(const HardLink& link) {
@@ -95,18 +95,19 @@ class Applier {
 
   // Membership is kept with the logs, which a node must check before it can show them.
   void operator()(const Member& /*member*/) {}
+  void operator()(const Remove& /*remove*/) {}
+  void operator()(const Acknowledge& /*acknowledge*/) {}
 
   void operator()(const Settings& set) {
     Settings settings = settings_of(tree_);
     if (set.history_seconds) settings.history_seconds = set.history_seconds;
+    for (const Recovery& recovery : set.recoveries) settings.recoveries.push_back(recovery);
     tree_.put(make_key(kVolume, Kind::settings), encode(settings));
   }
 
  private:
-  void add_link(Id id, const Inode& inode, const Place& place) {
-    names_.place(patch_.id,
-                 {.inode = id, .type = inode.mode & S_IFMT, .place = place, .stamp = patch_.stamp},
-                 Arrival::made);
+  void add_link(Id id, const Inode& inode, const Place& place, std::optional<Tag> tag = {}) {
+    names_.place(patch_.id, {id, inode.mode & S_IFMT, place, tag, patch_.stamp}, Arrival::made);
   }
 
   // A copy that this order lacks cannot be moved.
@@ -180,6 +181,10 @@ class Applier {
 }  // namespace
 
 void apply(const Patch& patch, Transaction& tree) {
+  if (patch.follows) {
+    tree.put(make_key(kVolume, Kind::beginning, patch.stamp.node, patch.id.incarnation),
+             encode(Beginning{patch.id.number, *patch.follows}));
+  }
   std::visit(Applier(tree, patch), patch.change);
 }
 

@@ -15,5 +15,6 @@ PATCHFS_CODEC(Body, body);
 PATCHFS_CODEC(Listing, listing);
 PATCHFS_CODEC(Subdirectories, subdirectories);
 PATCHFS_CODEC(Xattr, xattr);
+PATCHFS_CODEC(Beginning, beginning);
 
 }  // namespace patchfs

@@ -78,9 +78,16 @@ bool is_valid(const Tidy& tidy) {
 
 bool is_valid(const Collect& collect) { return collect.after < collect.through; }
 
-bool is_valid(const Settings& /*settings*/) { return true; }
+bool is_valid(const Settings& settings) { return settings.recoveries.size() <= 1; }
+bool is_valid(const Remove& /*remove*/) { return true; }
+bool is_valid(const Acknowledge& /*acknowledge*/) { return true; }
 
 }  // namespace
+
+std::int64_t Tag::second() const {
+  constexpr std::int64_t kEndOf9999 = 253402300799;
+  return std::clamp<std::int64_t>(time.seconds, 0, kEndOf9999);
+}
 
 void advance(Marks& marks, Mark to) {
   const auto mark = std::ranges::lower_bound(marks, to.node, {}, &Mark::node);

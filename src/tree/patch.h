@@ -13,6 +13,7 @@
 #include "core/clock.h"
 #include "core/ids.h"
 #include "core/message.h"
+#include "crypto/identity.h"
 
 namespace patchfs {
 
@@ -56,6 +57,14 @@ struct Place {
   PATCHFS_FIELDS(Place, directory, name);
 };
 
+struct Tag {
+  NodeId node{};
+  Time time;
+  PATCHFS_FIELDS(Tag, node, time);
+
+  [[nodiscard]] std::int64_t second() const;  // As a copy's name gives it: from 1970 to 9999.
+};
+
 struct Create {
   std::optional<Place> place;  // Empty for the root.
   std::uint32_t mode = 0;
@@ -63,7 +72,8 @@ struct Create {
   std::uint32_t gid = 0;
   std::uint64_t device = 0;
   Bytes target;
-  PATCHFS_FIELDS(Create, place, mode, uid, gid, device, target);
+  std::optional<Tag> copy;
+  PATCHFS_FIELDS(Create, place, mode, uid, gid, device, target, copy);
 };
 
 struct Write {
@@ -146,16 +156,38 @@ struct Member {
   std::string name;
   std::string site;
   std::string address;  // Empty if it only dials out.
-  PATCHFS_FIELDS(Member, signing_key, transport_key, name, site, address);
+  bool keyless = false;
+  std::optional<Signature> warrant;
+  PATCHFS_FIELDS(Member, signing_key, transport_key, name, site, address, keyless, warrant);
+
+  [[nodiscard]] NodeId id() const { return node_id_of(signing_key); }
+};
+
+struct Remove {
+  NodeId node{};
+  bool notice = false;
+  PATCHFS_FIELDS(Remove, node, notice);
+};
+
+struct Acknowledge {
+  std::uint64_t removed = 0;
+  PATCHFS_FIELDS(Acknowledge, removed);
+};
+
+struct Recovery {
+  PublicKey signing_key{};
+  PublicKey transport_key{};
+  PATCHFS_FIELDS(Recovery, signing_key, transport_key);
 };
 
 struct Settings {
   std::optional<std::uint64_t> history_seconds;
-  PATCHFS_FIELDS(Settings, history_seconds);
+  std::vector<Recovery> recoveries;
+  PATCHFS_FIELDS(Settings, history_seconds, recoveries);
 };
 
 using Change = std::variant<Create, Write, Append, Unlink, Rename, HardLink, SetAttributes,
-                            SetXattr, Tidy, Collect, Member, Settings>;
+                            SetXattr, Tidy, Collect, Member, Settings, Remove, Acknowledge>;
 
 struct Patch {
   Id id;
@@ -164,7 +196,8 @@ struct Patch {
   Marks needs;
   std::vector<ChunkId> chunks;
   Change change;
-  PATCHFS_FIELDS(Patch, id, stamp, time, needs, chunks, change);
+  std::optional<Stamp> follows;
+  PATCHFS_FIELDS(Patch, id, stamp, time, needs, chunks, change, follows);
 };
 
 // Whether `apply` may be given it. Every patch from a peer is checked.

@@ -42,11 +42,6 @@ std::vector<Id> entries_between(const View& tree, Id directory, std::uint64_t fr
 
 }  // namespace
 
-std::int64_t Tag::second() const {
-  constexpr std::int64_t kEndOf9999 = 253402300799;
-  return std::clamp<std::int64_t>(time.seconds, 0, kEndOf9999);
-}
-
 bool Version::is_within(const std::optional<Saw>& cover) const {
   return cover &&
          std::ranges::all_of(appends, [&](Mark mark) { return includes(cover->appends, mark); });
@@ -162,6 +157,7 @@ bool is_well_formed(Row row) {
     case Kind::extent: return suffix == sizeof(std::uint64_t) && decode<Extent>(row.value);
     case Kind::xattr: return suffix == kSealedHeaderBytes - 1 && decode<Xattr>(row.value);
     case Kind::grave: return suffix == Stamp::kBytes + Id::kBytes;
+    case Kind::beginning: return suffix == 2 * sizeof(NodeId) && decode<Beginning>(row.value);
   }
   return false;
 }

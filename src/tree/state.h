@@ -22,12 +22,13 @@ enum class Kind : std::uint8_t {
   listing,
   subdirectories,
   settings,
-  entry,     // Of a directory; then a slot and 16 bytes. See entry_key.
-  name,      // Of an inode; then the id of a live link, unless that is the inode's own.
-  extent,    // Of an extent map; then the offset at which the extent ends.
-  xattr,     // Of an inode; then a digest of the name.
-  conflict,  // Of kVolume; then the id of a live link that has a tag.
-  grave,     // Of kVolume; then a stamp, and the link or version that died at it.
+  entry,      // Of a directory; then a slot and 16 bytes. See entry_key.
+  name,       // Of an inode; then the id of a live link, unless that is the inode's own.
+  extent,     // Of an extent map; then the offset at which the extent ends.
+  xattr,      // Of an inode; then a digest of the name.
+  conflict,   // Of kVolume; then the id of a live link that has a tag.
+  grave,      // Of kVolume; then a stamp, and the link or version that died at it.
+  beginning,  // Of kVolume; then a node, and an incarnation of it that has issued patches.
 };
 constexpr std::size_t kGroupBytes = Id::kBytes + 1;
 constexpr Id kVolume{0, 2};
@@ -53,14 +54,6 @@ struct Inode {
                  removed);
 
   [[nodiscard]] bool is_directory() const { return S_ISDIR(mode); }
-};
-
-struct Tag {
-  NodeId node{};
-  Time time;
-  PATCHFS_FIELDS(Tag, node, time);
-
-  [[nodiscard]] std::int64_t second() const;  // As a copy's name gives it: from 1970 to 9999.
 };
 
 struct Link {
@@ -128,6 +121,12 @@ struct Subdirectories {
   static constexpr Kind kKind = Kind::subdirectories;
   std::uint32_t count = 0;
   PATCHFS_FIELDS(Subdirectories, count);
+};
+
+struct Beginning {
+  std::uint64_t number = 0;
+  Stamp follows;
+  PATCHFS_FIELDS(Beginning, number, follows);
 };
 
 struct Xattr {

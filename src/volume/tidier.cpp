@@ -70,7 +70,7 @@ bool Tidier::examine(Id link) {
   for (const Id rival : rivals) {
     rest_ += kRestPerRival;
     const std::optional<Side> winner = closed_file(rival);
-    if (!winner || winner->version.stamp.node != parts_.self) continue;
+    if (!winner || parts_.logs.heir_of(winner->version.stamp.node) != parts_.logs.self()) continue;
     if (winner->link.tag && winner->version.stamp <= copy->version.stamp) continue;
     const Likeness likeness = compare(*copy, *winner);
     if (likeness == Likeness::undecided) return false;

@@ -8,12 +8,13 @@
 
 namespace patchfs {
 
-// Passes over the volume's copies in slices. Only the node that wrote a winner removes its twin.
+// Passes over the volume's copies in slices. Only the node that wrote a winner, or its heir,
+// removes its twin.
 class Tidier {
  public:
   struct Parts {
     const View& tree;
-    NodeId self;
+    const Logs& logs;
     Files& files;
     Reader& reader;
     Writer& writer;

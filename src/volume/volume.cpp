@@ -13,7 +13,7 @@ Volume::Volume(const Parts& parts, const VolumeTuning& tuning)
       files_(tree_, parts.chunks),
       reader_(parts.chunks, key_, parts.fetch),
       writer_(queue_, files_, parts.chunks, key_, parts.clock, tuning),
-      tidier_({tree_, parts.logs.self(), files_, reader_, writer_, key_, parts.clock}, tuning),
+      tidier_({tree_, parts.logs, files_, reader_, writer_, key_, parts.clock}, tuning),
       renames_(parts.clock) {}
 
 std::optional<Instant> Volume::tick() {

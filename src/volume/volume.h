@@ -74,7 +74,7 @@ class Volume {
   // While jammed, so does every other change.
   void set_jammed(bool jammed) { jammed_ = jammed; }
   void flush() { writer_.flush(); }
-  void chunks_arrived() { tidier_.nudge(); }
+  void look_for_twins() { tidier_.nudge(); }
   // Does what is due. Returns when to call again, if there is more.
   std::optional<Instant> tick();
   // What removing twin copies, and bringing them back, has made stale since the last call.

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import backlog
 import healing
+import sharing
 import size
 from harness import Cluster
 
 import tree
 
-BENCHMARKS = {"tree": tree, "healing": healing, "backlog": backlog, "size": size}
+BENCHMARKS = {"tree": tree, "healing": healing, "backlog": backlog, "size": size, "sharing": sharing}
 
 parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
 parser.add_argument("names", nargs="+", choices=BENCHMARKS)

@@ -74,6 +74,13 @@ def sitectl(*arguments: Argument, stdin: str = "") -> str:
     return done.stdout
 
 
+def failure_of(*arguments: Argument) -> str:
+    """Runs a command that must fail with 1, and returns what it said."""
+    done = run("sitectl", *arguments)
+    assert done.returncode == 1, f"sitectl {arguments[0]} gave {done.returncode}:\n{done.stderr}"
+    return done.stderr
+
+
 def is_mounted(path: Path) -> bool:
     """Does not touch `path`, so it also finds the mount of a dead daemon."""
     field = os.fsencode(path).replace(b"\\", b"\\134").replace(b" ", b"\\040")
@@ -178,7 +185,11 @@ class Link:
 
     def relayed_bytes(self) -> int:
         """So far, in both directions together."""
-        return sum(int(word.split("=")[1]) for word in self._signal(signal.SIGHUP).split()[1:])
+        return sum(self.bytes_each_way())
+
+    def bytes_each_way(self) -> list[int]:
+        """Towards the target, and back."""
+        return [int(word.split("=")[1]) for word in self._signal(signal.SIGHUP).split()[1:]]
 
     def close(self) -> None:
         self.process.kill()
@@ -267,6 +278,15 @@ class Site:
     def status(self) -> dict[str, Any]:
         return json.loads(sitectl("status", self.state, "--json"))
 
+    def peer(self, name: str) -> dict[str, Any]:
+        return next(peer for peer in self.status()["peers"] if peer["name"] == name)
+
+    def wait_until_at_rest(self) -> None:
+        def is_at_rest() -> bool:
+            return not any(map(self.status().get, ["queue_patches", "kept_patches"]))
+
+        wait_until(is_at_rest, f"{self.name} to let go of every patch")
+
     def conflicts(self) -> list[dict[str, Any]]:
         return json.loads(sitectl("conflicts", self.state, "--json"))
 
@@ -316,13 +336,23 @@ class Cluster:
         return site
 
     def join(
-        self, name: str, sponsor: Site, *, listen: bool = False, state: Path | None = None
+        self,
+        name: str,
+        sponsor: Site,
+        *,
+        at: str | None = None,
+        listen: bool = False,
+        delay: str | None = None,
+        rate: str = "0",
+        keyless: bool = False,
+        state: Path | None = None,
     ) -> Site:
-        """Another site, mounted. Unless it listens, cutting the others' links isolates it."""
+        """Another node, running. Unless it listens, cutting the others' links isolates it."""
         site = self.site(name, state)
-        options = self.listen(site) if listen else []
-        sitectl("join", site.state, sponsor.invite(), "--site", name, *options)
-        site.start()
+        options = self.listen(site, delay, rate) if listen or delay else []
+        token = sponsor.invite("--keyless") if keyless else sponsor.invite()
+        sitectl("join", site.state, token, "--site", at or name, "--name", name, *options)
+        site.start(mount=not keyless)
         return site
 
     def pair(self, delay: str = "0", rate: str = "0") -> Pair:

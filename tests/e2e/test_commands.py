@@ -86,7 +86,7 @@ def test_version_and_help(program: str):
         ("join --site lima", "TOKEN"),
         ("invite --expires soon", "--expires"),
         ("invite --expires 0", "--expires"),
-        ("invite --keyless", "--keyless"),
+        ("invite --keyless --recovery", "--keyless"),
         ("sync --timeout never", "--timeout"),
         ("set history long", "history"),
         ("set colour red", '"colour"'),

@@ -87,7 +87,7 @@ def populate(site: Site) -> None:
     chance = random.Random(0)
     for number in range(300):
         (site / str(number)).write_bytes(chance.randbytes(chance.choice([50, 5000])))
-    wait_until(lambda: not any(map(site.status().get, ["queue_patches", "kept_patches"])), "rest")
+    site.wait_until_at_rest()
 
 
 def explains_damage(text: str) -> bool:
@@ -106,16 +106,6 @@ def test_a_ruined_database_is_refused_with_the_way_to_recover(
     assert site.wait() == 1
     assert explains_damage(site.log())
     assert {path: path.read_bytes() for path in site.segment_files()} == segments
-
-
-def test_the_way_to_recover_works(pair: Pair, cluster: Cluster):
-    oslo, lima, _ = pair
-    (lima / "file").write_bytes(DATA)
-    lima.sync()
-    lima.stop()
-    zero(lima.state / "metadata.mdb")
-    fresh = cluster.join("lima-again", oslo)
-    assert contents(fresh.mount) == {"file": DATA}
 
 
 @pytest.mark.parametrize("pages", [3, 30])
@@ -148,39 +138,3 @@ def test_flipped_bits_in_the_database_never_show_as_data(site: Site, pages: int)
             assert shown == written, seed
         site.close()
     assert noticed > 0
-
-
-def restore(site: Site, backup: Path) -> None:
-    site.stop()
-    shutil.rmtree(site.state)
-    backup.rename(site.state)
-    site.start()
-
-
-@pytest.mark.parametrize("since_backup", ["wrote", "received"])
-@pytest.mark.parametrize("writes_before_meeting", [0, 20])
-def test_a_restored_backup_is_noticed_and_rolls_nothing_back(
-    pair: Pair, since_backup: str, writes_before_meeting: int
-):
-    oslo, lima, link = pair
-    (lima / "file").write_text("old")
-    lima.sync()
-    lima.stop()
-    backup = shutil.copytree(lima.state, lima.state.with_name("backup"))
-    lima.start()
-    author = lima if since_backup == "wrote" else oslo
-    (author / "file").write_text("new")
-    converge(oslo, lima)
-    wait_until(lambda: not any(map(oslo.status().get, ["queue_patches", "kept_patches"])), "rest")
-
-    link.cut()
-    restore(lima, backup)
-    for number in range(writes_before_meeting):
-        write_safely(lima / f"stale{number}", b"made in the past")
-    link.heal()
-    wait_until(lambda: "restored backup" in sitectl("status", lima.state), "lima to notice")
-    wait_until(lambda: "restored backup" in sitectl("status", oslo.state), "oslo to notice")
-    for site in lima, oslo:
-        assert run("sitectl", "sync", site.state, "--timeout", 1).returncode == 1
-    assert (oslo / "file").read_text() == "new"
-    assert len(contents(lima.mount)) == 1 + writes_before_meeting

@@ -69,7 +69,7 @@ def test_a_lost_row_fails_the_digest(site: Site):
     (site / "file").touch()
     os.utime(site / "file", (0x11223344, 0x11223344))
     site.sync()
-    wait_until(lambda: not any(map(site.status().get, ["queue_patches", "kept_patches"])), "rest")
+    site.wait_until_at_rest()
     site.stop()
     # No row's checksum shows that its page counts one row too few.
     database = site.state / "metadata.mdb"
@@ -90,7 +90,7 @@ def test_a_changed_row_is_reported_and_the_daemon_goes_on(site: Site):
     (site / "file").touch()
     os.utime(site / "file", (0x11223344, 0x11223344))
     site.sync()
-    wait_until(lambda: not any(map(site.status().get, ["queue_patches", "kept_patches"])), "rest")
+    site.wait_until_at_rest()
     site.stop()
     database = site.state / "metadata.mdb"
     time, other = struct.pack(">Q", 0x11223344), struct.pack(">Q", 0x11223345)

@@ -5,7 +5,7 @@ add_library(patchfs_fuzz STATIC
 option(PATCHFS_FUZZ "Build patchfs-fuzz, which needs clang's libFuzzer" OFF)
 if(PATCHFS_FUZZ)
   # Control requests need only these of the daemon, and neither FUSE nor ZeroMQ.
-  foreach(name files requests setting_keys)
+  foreach(name descriptions files requests setting_keys)
     target_sources(patchfs_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/src/daemon/${name}.cpp)
   endforeach()
   target_link_libraries(patchfs_fuzz PUBLIC patchfs_node nlohmann_json::nlohmann_json)

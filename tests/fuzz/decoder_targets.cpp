@@ -56,21 +56,29 @@ struct SmallStore {
 }  // namespace
 
 void fuzz_token(ByteView bytes) {
-  // The second has a right checksum, whatever its length.
-  const Bytes summed = make_key(bytes, static_cast<std::uint32_t>(checksum(bytes)));
-  for (const Bytes& text : {Bytes(bytes), "patchfs1x" + hex(summed)}) {
+  std::ignore = parse_contact(bytes);
+  // These have a right checksum, whatever their length.
+  const auto summed = [&](const Bytes& prefix) {
+    return prefix +
+           hex(make_key(bytes, static_cast<std::uint32_t>(checksum(bytes, checksum(prefix)))));
+  };
+  for (const Bytes& text : {Bytes(bytes), summed("patchfs1x"), summed("patchfs1r")}) {
     const Result<Token> token = parse_token(text);
     if (!token) continue;
-    PATCHFS_ASSERT(parse_token(to_text(*token)).value().address == token->address);
-    if (const Result<Address> address = parse_address(token->address)) {
-      PATCHFS_ASSERT(parse_address(address->text()) == *address);
+    PATCHFS_ASSERT(parse_token(to_text(*token)).value().sponsors == token->sponsors);
+    for (const Contact& sponsor : token->sponsors) {
+      const Result<Address> address = parse_address(sponsor.address);
+      PATCHFS_ASSERT(!address || parse_address(address->text()) == *address);
     }
   }
 }
 
 std::vector<Bytes> token_examples() {
-  return {to_text({{1}, {2}, "127.0.0.1:7000"}), Bytes(64, 'k') + "[::1]:7000",
-          Bytes(64, 'k') + "localhost:7000"};
+  const auto body = [](ByteView address) {
+    return make_key(Bytes(64, 'k'), static_cast<std::uint16_t>(address.size()), address);
+  };
+  return {to_text(Token{{1}, {{{2}, "127.0.0.1:7000"}}}), body("[::1]:7000"),
+          body("localhost:7000")};
 }
 
 void fuzz_chunk(ByteView bytes) {

@@ -92,9 +92,13 @@ class Conversation {
     if (input_.rarely()) report.credit = input_.number();
     if (input_.rarely()) report.copy_after = input_.some_bytes();
     report.full = input_.rarely();
+    report.partial = input_.rarely();
+    report.serial = input_.number();
     for (LogReport& log : report.logs) {
       log = {log.node, input_.number(), input_.number(), input_.number(), input_.flag()};
       if (input_.rarely()) log.chain.emplace();
+      log.hops = input_.byte();
+      log.imports = input_.flag();
     }
     return report;
   }
@@ -189,7 +193,7 @@ std::vector<Bytes> frame_examples() {
   for (const Envelope& envelope :
        {Envelope{report}, Envelope{chunk}, Envelope{Want{{{}}}}, Envelope{Lack{{1}}},
         Envelope{Piece{1, 1, 1, "text"}}, Envelope{Forger{1}.sign({1})}, Envelope{Refusal{"no"}},
-        Envelope{Welcome{{1}, member(1), member(2)}}}) {
+        Envelope{Welcome{Secret{1}, member(1), member(2)}}}) {
     examples.push_back(make_key(Way::member, to_frame(envelope)));
   }
   Rig rig;

@@ -72,6 +72,8 @@ Rig::Rig(Role role) : Rig(disk_of(role)) {
   if (role == Role::newcomer) node_->join({volume_key().secret(), member(1), member(0)});
   settle();
   for (std::size_t peer = 1; peer < kMembers; ++peer) say(peer, {usual_report()});
+  pass(100ms);
+  for (std::size_t peer = 1; peer < kMembers; ++peer) say(peer, {usual_report()});
   pass(1s);
 }
 
@@ -84,7 +86,7 @@ Rig::Disk Rig::found() {
   Rig rig{Disk{}};
   Node& node = rig.node();
   node.found(member(0), 0, 0);
-  const auto invite = [&] { return TransportKeys::from_seed(node.invite(24h)->secret).public_key; };
+  const auto invite = [&] { return node.invite(24h)->transport().public_key; };
   for (std::size_t peer = 1; peer < kMembers; ++peer) {
     rig.receive(invite(), knock(member(peer)));
     rig.say(peer, {Report{.stream = 1}});
@@ -106,7 +108,7 @@ void Rig::restart() {
   // The founding used the first seed.
   const std::uint64_t seed = disk_.token_key == PublicKey{} ? starts_++ : ++starts_;
   node_.emplace(
-      Environment{identity(0), volume_key(), clock_, disk_.database, disk_.segments, seed});
+      Environment{identity(0), &volume_key(), clock_, disk_.database, disk_.segments, seed});
 }
 
 void Rig::settle() {
@@ -131,17 +133,22 @@ void Rig::note(const Frame& sent) {
   const Envelope envelope = from_frame(sent.bytes).value();
   sent_chunks += std::holds_alternative<Chunk>(envelope.body) ? 1 : 0;
   const auto* report = std::get_if<Report>(&envelope.body);
-  for (std::size_t peer = 1; report != nullptr && peer < kMembers; ++peer) {
+  for (std::size_t peer = 1; report != nullptr && peer < lines_.size(); ++peer) {
     if (sent.peer != identity(peer).transport().public_key) continue;
     if (lines_[peer].report.stream != report->stream) lines_[peer].streamed_bytes = 0;
-    lines_[peer].report = *report;
+    const Report last = std::exchange(lines_[peer].report, *report);
+    incarnation_ = report->incarnation;
+    if (!report->partial) continue;
+    std::vector<LogReport>& logs = lines_[peer].report.logs = {};
+    std::ranges::set_union(report->logs, last.logs, std::back_inserter(logs), {}, &LogReport::node,
+                           &LogReport::node);
   }
 }
 
 Report Rig::usual_report() const {
-  Report report{.stream = 1, .credit = kMiB, .hears_you = true};
+  Report report{.stream = 1, .credit = kMiB, .hears = incarnation_};
   for (const Mark log : node_->shown()) {
-    report.logs.push_back({.node = log.node, .held = log.number, .shown = log.number});
+    report.logs.push_back({.node = log.node, .held = log.number, .shown = log.number, .hops = 1});
   }
   return report;
 }

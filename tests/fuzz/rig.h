@@ -72,8 +72,9 @@ class Rig {
   Disk disk_;
   FakeClock clock_;
   std::uint64_t starts_ = 0;
+  std::uint64_t incarnation_ = 0;
   std::optional<Node> node_;
-  std::array<Line, kMembers> lines_;
+  std::array<Line, kMembers + 1> lines_;  // One more may join.
 };
 
 // Lists and reads all that the volume shows. With `edit`, also changes, moves or removes it.

@@ -59,6 +59,8 @@ class Inventor {
       return SetAttributes{id(Kind::inode), input_.byte(), {}, {}, maybe(time()), maybe(time())};
     }
     if (input_.flag()) return Settings{input_.number()};
+    if (input_.flag()) return Acknowledge{static_cast<std::uint64_t>(strange_node(input_))};
+    if (input_.flag()) return Remove{strange_node(input_), input_.flag()};
     Member other = member(input_.below(kMembers + 1));
     other.transport_key = member(input_.below(kMembers + 1)).transport_key;
     return other;

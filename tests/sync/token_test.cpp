@@ -5,7 +5,7 @@
 namespace patchfs {
 namespace {
 
-std::string some_token() { return to_text({{1, 2}, {3, 4}, "[::1]:7400"}); }
+std::string some_token() { return to_text(Token{{1, 2}, {{{3, 4}, "[::1]:7400"}}}); }
 
 TEST_CASE("a token is read as it is pasted") {
   const std::string text = some_token();
@@ -14,9 +14,17 @@ TEST_CASE("a token is read as it is pasted") {
     const Result<Token> token = parse_token(pasted);
     REQUIRE(token);
     CHECK(token->secret == Secret{1, 2});
-    CHECK(token->sponsor == PublicKey{3, 4});
-    CHECK(token->address == "[::1]:7400");
+    CHECK(token->sponsors == std::vector<Contact>{{{3, 4}, "[::1]:7400"}});
+    CHECK_FALSE(token->volume_key);
   }
+}
+
+TEST_CASE("a recovery token carries the key and every sponsor") {
+  const Token made{{1}, {{{2}, "a:1"}, {{3}, "b:2"}}, Secret{4}};
+  const Token token = parse_token(to_text(made)).value();
+  CHECK(token.sponsors == made.sponsors);
+  CHECK(token.volume_key == made.volume_key);
+  CHECK(parse_contact(to_text(made.sponsors[1])) == made.sponsors[1]);
 }
 
 TEST_CASE("a token that is cut or mistyped anywhere is refused") {

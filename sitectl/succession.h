@@ -1,0 +1,22 @@
+// How a new node takes the place of an old one in a state directory. It survives a crash anywhere.
+#pragma once
+
+#include <filesystem>
+
+#include "daemon/state_directory.h"
+
+namespace patchfs {
+
+// Moves the directory's node into a new `former.N`, and the node in `successor` to where it was.
+// `token_name` is kept with the former.
+Result<void> swap_in_successor(const StateDirectory& directory, ByteView token_name);
+// Does nothing unless a swap was left half done.
+Result<void> finish_swap(const StateDirectory& directory);
+
+// For a successor that another token began. If it may be a member, it becomes a former node.
+Result<void> abandon_successor(const StateDirectory& directory);
+Result<void> discard_former(const std::filesystem::path& former);
+// Renames it to `kept.N`, which nothing reads again, and returns that.
+Result<std::filesystem::path> set_aside(const std::filesystem::path& former);
+
+}  // namespace patchfs

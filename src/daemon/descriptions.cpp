@@ -1,0 +1,90 @@
+#include "daemon/descriptions.h"
+
+#include "core/units.h"
+#include "node/node.h"
+
+namespace patchfs {
+namespace {
+
+using Json = nlohmann::json;
+
+Json describe(const Member& member) {
+  return {{"name", member.name},
+          {"site", member.site},
+          {"role", member.keyless ? "keyless" : "server"},
+          {"id", hex(make_key(member.id()))},
+          {"address", member.address}};
+}
+
+Json describe(const PeerStatus& peer) {
+  Json json = describe(peer.member);
+  json["connected"] = peer.connected;
+  json["via"] = peer.via.empty() ? Json() : Json(peer.via);
+  json["heard_seconds_ago"] =
+      peer.heard_ago ? Json(std::chrono::duration<double>(*peer.heard_ago).count()) : Json();
+  json["behind_patches"] = peer.behind_patches;
+  json["missing_chunks"] = peer.missing_chunks;
+  json["full"] = peer.full;
+  json["holds_queue"] = peer.holds_queue;
+  json["holds_space"] = peer.holds_space;
+  json["agrees"] = or_null(peer.agrees);
+  json["problem"] = peer.problem;
+  return json;
+}
+
+Json describe(const RemovedStatus& removed) {
+  Json json = describe(removed.member);
+  json["by"] = removed.by;
+  json["time"] = removed.time.seconds;
+  json["final"] = removed.is_final;
+  json["split"] = removed.is_split;
+  return json;
+}
+
+}  // namespace
+
+// JSON holds only UTF-8, so a path also comes in an escaped form that loses nothing.
+void add_path(Json& object, ByteView path) {
+  object["path"] = path;
+  object["path_escaped"] = printable(path);
+}
+
+Json describe_status(const Requests::Context& context) {
+  const Status status = context.node.status();
+  Json json = describe(status.self);
+  json["mount_point"] = context.mount_point ? Json(context.mount_point->native()) : Json();
+  json["contact"] = status.self.address.empty()
+                        ? Json()
+                        : Json(to_text(Contact{status.self.transport_key, status.self.address}));
+  json["outcast"] = status.outcast;
+  json["joining"] = status.joining;
+  json["copied_rows"] = status.copied_rows;
+  json["queue_patches"] = status.queue_patches;
+  json["queue_bytes"] = status.queue_bytes;
+  json["waiting_patches"] = status.waiting_patches;
+  json["kept_patches"] = status.kept_patches;
+  json["retired_patches"] = status.retired_patches;
+  json["keeps_old_data"] = status.has_graves;
+  json["history_seconds"] = status.history_seconds;
+  json["conflicts"] = status.conflicts;
+  json["stored_bytes"] = status.chunks.stored_bytes;
+  json["dead_bytes"] = status.chunks.dead_bytes;
+  json["missing_chunks"] = status.chunks.missing_chunks;
+  json["free_bytes"] = context.node.space().free_bytes;
+  json["full"] = status.full;
+  json["jammed"] = status.jammed;
+  json["commit_error"] = status.commit_error;
+  Json& peers = json["peers"] = Json::array();
+  for (const PeerStatus& peer : status.peers) peers.push_back(describe(peer));
+  Json& removed = json["removed"] = Json::array();
+  for (const RemovedStatus& each : status.removed) removed.push_back(describe(each));
+  return json;
+}
+
+Json describe_version(ByteView path, const std::string& site, Time time) {
+  Json json = {{"site", site}, {"time", time.seconds}};
+  add_path(json, path);
+  return json;
+}
+
+}  // namespace patchfs

@@ -1,0 +1,203 @@
+#include "node/salvage.h"
+
+#include <algorithm>
+
+#include "node/state.h"
+#include "tree/extents.h"
+#include "tree/graves.h"
+
+namespace patchfs {
+namespace {
+
+constexpr std::size_t kSliceChunks = 64;
+constexpr std::size_t kSliceLinks = 64;
+constexpr Duration kFetchPatience = std::chrono::seconds(10);
+
+}  // namespace
+
+Salvage::Salvage(Node& former, Node& node)
+    : former_(*former.state_),
+      state_(*node.state_),
+      past_({former_.logs, former.tree()}, {state_.logs, node.tree()}),
+      graft_(former.tree(), past_, state_.queue, state_.environment.clock) {
+  if (const auto incarnation = superseded_incarnation(former_.store.rows())) {
+    findings_.is_partial =
+        past_.doubt({former_.logs, former.tree()}, *incarnation, {state_.logs, node.tree()});
+  }
+  const auto has_unsent = [&](const auto& log) {
+    return log.second.shown > past_.length_of(log.first);
+  };
+  if (std::ranges::none_of(former_.logs.all(), has_unsent)) return;
+  if (node.self().keyless) {
+    findings_.is_partial = true;
+    phase_ = Phase::done;
+  }
+  directories_.push_back(kRoot);
+}
+
+Salvage::~Salvage() {
+  for (const ChunkId& chunk : pinned_) state_.chunks.unpin(chunk);
+}
+
+Instant Salvage::now() const { return state_.environment.clock.now(); }
+
+Salvage::Findings Salvage::findings() const {
+  Findings findings = findings_;
+  findings.brought = graft_.counts();
+  return findings;
+}
+
+void Salvage::guarded(absl::FunctionRef<void()> read) {
+  try {
+    read();
+  } catch (const StoreDamaged&) {
+    findings_.is_partial = true;
+  }
+}
+
+Result<void> Salvage::advance() {
+  if (const std::optional<Error>& error = state_.pacer.error()) return fail(*error);
+  if (state_.is_congested()) return {};
+  if (state_.is_full() && phase_ == Phase::chunks && !files_.empty()) {
+    return fail(std::errc::no_space_on_device, "the disk is full");
+  }
+  bool is_over = false;
+  switch (phase_) {
+    case Phase::reuse: is_over = reuse_chunks(); break;
+    case Phase::survey: is_over = survey(); break;
+    case Phase::chunks: is_over = copy_chunks(); break;
+    case Phase::patches: is_over = repeat_patches(); break;
+    case Phase::links: is_over = bring_links(); break;
+    case Phase::done: return {};
+  }
+  if (is_over) phase_ = Phase{static_cast<std::uint8_t>(static_cast<int>(phase_) + 1)};
+  state_.work_due = {};
+  return {};
+}
+
+// Whether this node holds it now.
+bool Salvage::take_chunk(const ChunkId& chunk) {
+  if (state_.chunks.holds(chunk)) return true;
+  Result<Bytes> sealed = fail(std::errc::io_error);
+  guarded([&] { sealed = former_.chunks.read_sealed(chunk); });
+  return sealed && state_.chunks.add_sealed(*sealed);
+}
+
+// What is on this disk need not cross the network again.
+bool Salvage::reuse_chunks() {
+  const std::vector<ChunkId> missing = state_.chunks.missing(last_chunk_, kSliceChunks);
+  if (missing.empty() || state_.is_full()) return true;
+  for (const ChunkId& chunk : missing) take_chunk(chunk);
+  last_chunk_ = missing.back();
+  return false;
+}
+
+bool Salvage::survey() {
+  for (std::size_t surveyed = 0; surveyed < kSliceLinks && !directories_.empty(); ++surveyed) {
+    const Id directory = directories_.back();
+    directories_.pop_back();
+    guarded([&] {
+      scan_group(former_.queue.tree(), directory, Kind::entry, [&](Row row) {
+        guarded([&, id = key_part<Id>(row.value)] { survey_link(id); });
+        return true;
+      });
+    });
+  }
+  return directories_.empty();
+}
+
+void Salvage::survey_link(Id id) {
+  const View& tree = former_.queue.tree();
+  const auto link = load<Link>(tree, id);
+  const auto inode = load<Inode>(tree, link.inode);
+  if (!is_valid_mode(inode.mode) || !is_sealed_name(link.place.name)) {
+    throw StoreDamaged("a file's rows are missing");
+  }
+  if (inode.is_directory()) {
+    directories_.push_back(id);
+    if (!past_.includes(link.stamp)) graft_.plan(id);
+    return;
+  }
+  const std::optional<Version> version = find<Version>(tree, inode.version);
+  if (!version) throw StoreDamaged("a file's rows are missing");
+  if (past_.includes(link.stamp) && past_.includes(*version)) return;
+  const Extents extents = content_of(tree, *version);
+  if (total_length(extents) != version->filled) throw StoreDamaged("a file's rows are missing");
+  File& file = files_.emplace_back(id);
+  for (const Extent& extent : extents) {
+    if (extent.chunk) file.chunks.push_back(*extent.chunk);
+  }
+}
+
+bool Salvage::copy_chunks() {
+  for (std::size_t turns = 0; turns < kSliceChunks && !files_.empty(); ++turns) {
+    File& file = files_.front();
+    if (file.chunks.empty()) {
+      graft_.plan(file.link);
+      files_.pop_front();
+      continue;
+    }
+    const ChunkId chunk = file.chunks.back();
+    if (!asked_) state_.chunks.pin(pinned_.emplace_back(chunk));
+    if (take_chunk(chunk)) {
+      file.chunks.pop_back();
+    } else if (!state_.fetcher.is_lost(chunk) && now() - asked_.value_or(now()) < kFetchPatience) {
+      asked_ = asked_.value_or(now());
+      state_.fetcher.hurry(chunk);
+      return false;
+    } else {
+      const Spelling spelling(former_.queue.tree(), *state_.environment.key, former_.logs);
+      guarded([&] { findings_.unreadable.push_back(spelling.path_of(file.link)); });
+      files_.pop_front();
+    }
+    asked_.reset();
+  }
+  return files_.empty();
+}
+
+bool Salvage::repeat_patches() {
+  for (const auto& [node, log] : former_.logs.all()) {
+    const std::uint64_t first = std::max(past_.length_of(node), log.dropped) + 1;
+    for (std::uint64_t number = first; number <= std::min(log.shown, log.held); ++number) {
+      Patch patch;
+      guarded([&, author = node] { patch = former_.logs.patch(author, number); });
+      graft_.repeat_attributes(patch);
+    }
+  }
+  repeat_deletions();
+  return true;
+}
+
+bool Salvage::bring_links() {
+  bool has_more = true;
+  for (std::size_t turns = 0; turns < kSliceLinks && has_more; ++turns) {
+    guarded([&] { has_more = graft_.bring_next(); });
+  }
+  if (has_more) return false;
+  // Files may have moved out of them since.
+  for (const Id directory : deleted_directories_) graft_.repeat_deletion(directory);
+  return true;
+}
+
+// Only a grave proves a deletion: a row may also be absent because the database is damaged.
+void Salvage::repeat_deletions() {
+  const View& tree = former_.queue.tree();
+  std::vector<Id> links;
+  guarded([&] {
+    scan_graves(tree, {}, kEndOfTime, [&](const Stamp& stamp, Id id) {
+      if (past_.includes(stamp)) return true;
+      if (const auto link = load<Link>(tree, id); link.died == stamp && !link.alias)
+        links.push_back(id);
+      return true;
+    });
+  });
+  if (findings_.is_partial || !findings_.unreadable.empty()) return;
+  for (const Id link : links) {
+    guarded([&] {
+      graft_.repeat_deletion(link);
+      if (load<Link>(tree, link).is_directory()) deleted_directories_.push_back(link);
+    });
+  }
+}
+
+}  // namespace patchfs

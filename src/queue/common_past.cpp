@@ -1,0 +1,57 @@
+#include "queue/common_past.h"
+
+#include <algorithm>
+
+namespace patchfs {
+
+CommonPast::CommonPast(const Side& one, const Side& other) {
+  for (const auto& [node, log] : one.logs.all()) {
+    if (const Log* theirs = other.logs.find(node)) {
+      ends_[node] = {std::min(log.shown, theirs->shown), std::min(log.floor, theirs->floor)};
+    }
+  }
+  cut_at_beginnings(one.tree, other.tree);
+  cut_at_beginnings(other.tree, one.tree);
+}
+
+// Nothing is shared from the first patch of an incarnation that only one side knows.
+void CommonPast::cut_at_beginnings(const View& tree, const View& other) {
+  scan_group(tree, kVolume, Kind::beginning, [&](Row row) {
+    const auto end = ends_.find(key_part<NodeId>(row.key, kGroupBytes));
+    const auto beginning = decode_stored<Beginning>(row.value);
+    if (end != ends_.end() && beginning.number <= end->second.number && !other.get(row.key)) {
+      end->second = {beginning.number - 1, beginning.follows};
+    }
+    return true;
+  });
+}
+
+bool CommonPast::doubt(const Side& copied, std::uint64_t incarnation, const Side& other) {
+  const NodeId node = copied.logs.self();
+  const std::uint64_t sure = copied.logs.own().passed;
+  if (length_of(node) <= sure ||
+      !other.tree.get(make_key(kVolume, Kind::beginning, node, incarnation)))
+    return false;
+  Stamp before = copied.logs.patch(node, sure + 1).stamp;
+  --before.time_ns;
+  ends_[node] = {sure, before};
+  return true;
+}
+
+std::uint64_t CommonPast::length_of(NodeId node) const {
+  const auto end = ends_.find(node);
+  return end == ends_.end() ? 0 : end->second.number;
+}
+
+bool CommonPast::includes(const Stamp& stamp) const {
+  const auto end = ends_.find(stamp.node);
+  return !stamp || (end != ends_.end() && stamp <= end->second.stamp);
+}
+
+bool CommonPast::includes(const Version& version) const {
+  return includes(version.stamp) && std::ranges::all_of(version.appends, [&](Mark mark) {
+           return mark.number <= length_of(mark.node);
+         });
+}
+
+}  // namespace patchfs

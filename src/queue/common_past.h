@@ -1,0 +1,39 @@
+// What two nodes both show, even if they hold different branches of a log.
+#pragma once
+
+#include <map>
+
+#include "queue/logs.h"
+#include "tree/state.h"
+
+namespace patchfs {
+
+// It goes by stamps and numbers, which the rows of a tree carry, and so needs no patch to be kept.
+class CommonPast {
+ public:
+  struct Side {
+    const Logs& logs;
+    const View& tree;
+  };
+  CommonPast(const Side& one, const Side& other);
+
+  // A machine that is copied with its memory branches in the middle of an incarnation, where no row
+  // marks it. If both sides have patches of that one, only what every member had is sure to be
+  // common. Returns whether that leaves any in doubt.
+  bool doubt(const Side& copied, std::uint64_t incarnation, const Side& other);
+
+  [[nodiscard]] std::uint64_t length_of(NodeId node) const;
+  [[nodiscard]] bool includes(const Stamp& stamp) const;
+  [[nodiscard]] bool includes(const Version& version) const;  // With all its appends.
+
+ private:
+  struct End {
+    std::uint64_t number = 0;
+    Stamp stamp;
+  };
+  void cut_at_beginnings(const View& tree, const View& other);
+
+  std::map<NodeId, End> ends_;
+};
+
+}  // namespace patchfs
