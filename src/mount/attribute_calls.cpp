@@ -16,7 +16,9 @@ timespec to_timespec(Time time) { return {time.seconds, time.nanoseconds}; }
 Time to_time(timespec time) { return {time.tv_sec, static_cast<std::uint32_t>(time.tv_nsec)}; }
 
 void on_getattr(Context& context, Request request, fuse_ino_t file, fuse_file_info* /*handle*/) {
-  const Result<Stat> stat = context.volume.stat(FileId{file});
+  const Result<Stat> stat = FileId{file} == SideDoor::kDirectory
+                                ? SideDoor::directory_stat()
+                                : context.volume.stat(FileId{file});
   if (!request.accepts(stat)) return;
   const struct stat posix = to_posix(*stat);
   fuse_reply_attr(request.take(), &posix, context.coherence.lease_attributes(FileId{file}, *stat));

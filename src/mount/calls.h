@@ -8,6 +8,7 @@
 #include "mount/coherence.h"
 #include "mount/message.h"
 #include "mount/request.h"
+#include "mount/side_door.h"
 #include "mount/waiters.h"
 #include "node/node.h"
 
@@ -23,6 +24,8 @@ struct Context {
   const Clock& clock;
   Coherence& coherence;
   Waiters& waiters;
+  const Notifier& notifier;
+  SideDoor side_door;
   Message message;            // The request that is being handled.
   std::exception_ptr thrown;  // By a handler. To be thrown again, past libfuse.
 };

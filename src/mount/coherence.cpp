@@ -2,12 +2,14 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
+
+#include "mount/side_door.h"
 #include "volume/volume.h"
 
 namespace patchfs {
 namespace {
 
-constexpr double kLeaseSeconds = 24 * 60 * 60;
 constexpr std::size_t kMaxUnfenced = 1024;
 // A mapping can fault its pages back in for ever.
 constexpr int kMaxRounds = 8;
@@ -32,7 +34,7 @@ void Coherence::drop(const Stale& stale, Notifier::Done done) {
 
 Coherence::Gate Coherence::gate() const {
   if (is_showing_) return Gate::shut;
-  return gated_drops_ > 0 && clock_.now() < gate_deadline_ ? Gate::pages_only : Gate::open;
+  return gated_batches_ > 0 && clock_.now() < gate_deadline_ ? Gate::pages_only : Gate::open;
 }
 
 Instant Coherence::wake() const {
@@ -84,7 +86,15 @@ void Coherence::drop_pages(FileId file, Notifier::Done done) {
 void Coherence::withdraw(const Stale& stale) {
   withdrawal_ = Withdrawal{.names{stale.names.begin(), stale.names.end()},
                            .files{stale.files.begin(), stale.files.end()}};
-  drop(stale, [this] { drop_touched(); });
+  auto begin = [this, stale] { drop(stale, [this] { drop_touched(); }); };
+  if (std::ranges::none_of(stale.files, [&](FileId file) { return size_of(file).has_value(); })) {
+    return begin();
+  }
+  // Behind the gate, the root's lock may not be had. This also waits for step 4 of the last change,
+  // whose answers the drop would void.
+  Notices notices;
+  notices.find_side_door();
+  notifier_.send(Notifier::Line::sizes, std::move(notices), std::move(begin));
 }
 
 void Coherence::drop_touched() {
@@ -99,7 +109,7 @@ void Coherence::drop_touched() {
     is_showing_ = true;
     on_withdrawn_();
   } else {
-    drop_behind_gate(std::move(notices), [this] { drop_touched(); });
+    send_behind_gate(Notifier::Line::pages, std::move(notices), [this] { drop_touched(); });
   }
 }
 
@@ -109,7 +119,17 @@ void Coherence::show(const Stale& stale) {
   for (const FileId file : stale.files) {
     if (!done.files.contains(file) || done.touched.contains(file)) files.drop_file(file);
   }
-  if (!files.bytes().empty()) drop_behind_gate(std::move(files), [] {});
+  std::vector<FileId> refreshed;
+  for (const FileId file : stale.files) {
+    if (const std::optional<std::uint64_t> size = size_of(file)) {
+      files.refresh_file(file, *size);
+      refreshed.push_back(file);
+    }
+  }
+  // These entries would keep the kernel from forgetting a file that is removed.
+  for (const FileId file : refreshed)
+    files.drop_name(SideDoor::kDirectory, SideDoor::name_of(file));
+  if (!files.bytes().empty()) send_behind_gate(Notifier::Line::sizes, std::move(files), [] {});
 
   Notices names;
   for (const Stale::Name& name : stale.names) names.drop_name(name.directory, name.name);
@@ -117,13 +137,18 @@ void Coherence::show(const Stale& stale) {
   if (!names.bytes().empty()) notifier_.send(Notifier::Line::general, std::move(names));
 }
 
-void Coherence::drop_behind_gate(Notices files, Notifier::Done done) {
-  ++gated_drops_;
+void Coherence::send_behind_gate(Notifier::Line line, Notices notices, Notifier::Done done) {
+  ++gated_batches_;
   gate_deadline_ = clock_.now() + kMaxGateTime;
-  notifier_.send(Notifier::Line::pages, std::move(files), [this, then = std::move(done)]() mutable {
-    --gated_drops_;
+  notifier_.send(line, std::move(notices), [this, then = std::move(done)]() mutable {
+    --gated_batches_;
     then();
   });
+}
+
+std::optional<std::uint64_t> Coherence::size_of(FileId file) {
+  const Result<Stat> stat = volume_.stat(file);
+  return stat && S_ISREG(stat->mode) ? std::optional(stat->size) : std::nullopt;
 }
 
 Notices Coherence::take_fences() {

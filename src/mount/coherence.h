@@ -11,6 +11,8 @@
 
 namespace patchfs {
 
+class Volume;
+
 // The kernel may cache for long, because it is made to drop what other sites change *before* the
 // change is shown. Dropping it afterwards is too late: a marker would appear beside old data. And
 // the kernel ignores attributes that it asked for before a drop, so a reader could still meet the
@@ -22,15 +24,22 @@ namespace patchfs {
 // 2. Meanwhile it may have read pages or attributes of stale files again. The gate closes on all
 //    requests but those that move pages, which a drop may wait for, and those files are dropped
 //    again until none was touched. That ends, since each read(2) begins by asking for attributes.
-// 3. The change is shown and the gate opens. Only if something is left, such as the pages of a
-//    mapping that is in constant use, is that dropped first.
+// 3. The change is shown. If something is left, such as the pages of a mapping that is in constant
+//    use, that is dropped.
+// 4. The kernel is made to take in the sizes of the stale regular files, and the gate opens. That
+//    cannot be left to readers: if the next drop, or a local write, voids the answer that a read(2)
+//    has asked for, it does not ask again but goes by the size that the kernel had before.
 class Coherence {
  public:
   enum class Gate : std::uint8_t { open, pages_only, shut };
+  static constexpr double kLeaseSeconds = 24 * 60 * 60;
 
   // `on_withdrawn` is called at the end of step 2.
-  Coherence(Notifier& notifier, const Clock& clock, Notifier::Done on_withdrawn)
-      : notifier_(notifier), clock_(clock), on_withdrawn_(std::move(on_withdrawn)) {}
+  Coherence(Notifier& notifier, Volume& volume, const Clock& clock, Notifier::Done on_withdrawn)
+      : notifier_(notifier),
+        volume_(volume),
+        clock_(clock),
+        on_withdrawn_(std::move(on_withdrawn)) {}
 
   // Of each step of the node.
   void after_step(const std::optional<Stale>& shown, const std::optional<Stale>& withdraw);
@@ -69,17 +78,20 @@ class Coherence {
   void withdraw(const Stale& stale);
   void drop_touched();
   void show(const Stale& stale);
-  void drop_behind_gate(Notices files, Notifier::Done done);
+  void send_behind_gate(Notifier::Line line, Notices notices, Notifier::Done done);
+  // Nothing but for a regular file.
+  std::optional<std::uint64_t> size_of(FileId file);
   Notices take_fences();
 
   Notifier& notifier_;
+  Volume& volume_;
   const Clock& clock_;
   Notifier::Done on_withdrawn_;
 
   std::optional<Withdrawal> withdrawal_;
   absl::flat_hash_set<FileId> unfenced_;  // Directories with entries that may be under way.
   absl::flat_hash_map<FileId, OpenFile> open_;
-  int gated_drops_ = 0;
+  int gated_batches_ = 0;
   Instant gate_deadline_;
   bool is_showing_ = false;  // From the end of step 2 until the node's next step.
 };

@@ -26,6 +26,8 @@ T body(ByteView bytes) {
 
 std::uint32_t Message::opcode() const { return part<fuse_in_header>(bytes_, 0).opcode; }
 
+pid_t Message::thread() const { return static_cast<pid_t>(part<fuse_in_header>(bytes_, 0).pid); }
+
 bool Message::is_handshake() const { return opcode() == FUSE_INIT; }
 
 bool Message::changes_volume() const {

@@ -1,6 +1,8 @@
 // A request as the kernel sent it, for what libfuse does not pass on.
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstdint>
 #include <system_error>
 
@@ -19,6 +21,7 @@ class Message {
   explicit Message(ByteView bytes) : bytes_(bytes) {}
 
   [[nodiscard]] ByteView bytes() const { return bytes_; }
+  [[nodiscard]] pid_t thread() const;
   [[nodiscard]] bool is_handshake() const;
   [[nodiscard]] bool changes_volume() const;
   // Whether the kernel may keep pages locked until it has the answer.

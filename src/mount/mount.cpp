@@ -28,8 +28,8 @@ fuse_lowlevel_ops operations() {
 // before the unmount.
 struct Mount::Parts {
   Parts(Node& node, const Clock& clock)
-      : context{node, node.volume(), clock, coherence, waiters},
-        coherence(notifier, clock, [&node] { node.withdrawn(); }),
+      : context{node, node.volume(), clock, coherence, waiters, notifier, SideDoor(node.volume())},
+        coherence(notifier, node.volume(), clock, [&node] { node.withdrawn(); }),
         waiters(node, clock, coherence) {}
 
   // Runs the request, unless it must wait.
@@ -49,8 +49,9 @@ struct Mount::Parts {
 
 bool Mount::Parts::try_handle(Message message) {
   const Coherence::Gate gate = coherence.gate();
+  const bool is_awaited = message.moves_pages() || notifier.is_asking(message.thread());
   const bool passes = gate == Coherence::Gate::open || message.is_housekeeping() ||
-                      (gate == Coherence::Gate::pages_only && message.moves_pages());
+                      (gate == Coherence::Gate::pages_only && is_awaited);
   if (!passes || (message.changes_volume() && context.node.is_congested())) return false;
 
   if (close_deadline != Instant::max() && !is_written_back && message.moves_pages()) {

@@ -30,8 +30,26 @@ Result<Found> make(Context& context, const Request& request, FileId directory, B
   return context.volume.create(directory, name, file);
 }
 
+void answer_notifier(Context& context, Request& request, const Found& found) {
+  context.coherence.lease_attributes(found.file, found.stat);
+  // With a lease, one file could be read through the gate before the next has its size.
+  const double lease = found.file == SideDoor::kDirectory ? Coherence::kLeaseSeconds : 0;
+  const fuse_entry_param entry{.ino = static_cast<fuse_ino_t>(found.file),
+                               .attr = to_posix(found.stat),
+                               .attr_timeout = lease,
+                               .entry_timeout = lease};
+  fuse_reply_entry(request.take(), &entry);
+}
+
 void on_lookup(Context& context, Request request, fuse_ino_t parent, const char* name) {
   const FileId directory{parent};
+  if (context.notifier.is_asking(request.caller().pid)) {
+    if (const std::optional<Found> found = context.side_door.lookup(directory, name)) {
+      return answer_notifier(context, request, *found);
+    }
+  }
+  if (directory == SideDoor::kDirectory)
+    return request.refuse(std::errc::no_such_file_or_directory);
   const Result<Found> found = context.volume.lookup(directory, name);
   if (!found && found.error().code == std::errc::no_such_file_or_directory) {
     const fuse_entry_param absent{.entry_timeout = context.coherence.lease_name(directory, name)};
@@ -41,15 +59,19 @@ void on_lookup(Context& context, Request request, fuse_ino_t parent, const char*
   answer_entry(context, request, directory, name, found);
 }
 
+void forget(Context& context, FileId file, std::uint64_t lookups) {
+  context.volume.forget(file, context.side_door.forget(file, lookups));
+}
+
 void on_forget(Context& context, Request request, fuse_ino_t file, std::uint64_t lookups) {
   fuse_reply_none(request.take());
-  context.volume.forget(FileId{file}, lookups);
+  forget(context, FileId{file}, lookups);
 }
 
 void on_forget_many(Context& context, Request request, std::size_t count, fuse_forget_data* files) {
   fuse_reply_none(request.take());
   for (const fuse_forget_data& file : std::span(files, count)) {
-    context.volume.forget(FileId{file.ino}, file.nlookup);
+    forget(context, FileId{file.ino}, file.nlookup);
   }
 }
 

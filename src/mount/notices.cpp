@@ -2,17 +2,29 @@
 
 #include <fcntl.h>
 #include <linux/fuse.h>
+#include <sys/stat.h>
 
 #include <cstring>
 #include <tuple>
 
 #include "core/descriptor.h"
+#include "mount/side_door.h"
 
 namespace patchfs {
 namespace {
 
 // The kernel's notices are numbered from 1.
 constexpr std::int32_t kWriteBack = 0;
+constexpr std::int32_t kFindSideDoor = -1;
+constexpr std::int32_t kRefreshFile = -2;
+
+// Local writes may follow each other for ever.
+constexpr int kMaxRefreshes = 100;
+
+struct Refresh {
+  FileId file{};
+  std::uint64_t size = 0;
+};
 
 template <class T>
 void append(Bytes& out, const T& value) {
@@ -22,6 +34,27 @@ void append(Bytes& out, const T& value) {
 void begin_notice(Bytes& out, std::int32_t code, std::size_t body_bytes) {
   const auto length = static_cast<std::uint32_t>(sizeof(fuse_out_header) + body_bytes);
   append(out, fuse_out_header{.len = length, .error = code});
+}
+
+Descriptor reach(const char* mount_point, ByteView name) {
+  const std::string path = fmt::format("{}/{}/{}", mount_point, SideDoor::directory_name(), name);
+  return Descriptor(open(path.c_str(), O_PATH | O_CLOEXEC));
+}
+
+std::optional<std::uint64_t> size_of(const Descriptor& file, int sync) {
+  struct statx found{};
+  if (statx(file.get(), "", AT_EMPTY_PATH | sync, STATX_SIZE, &found) != 0) return std::nullopt;
+  return found.stx_size;
+}
+
+// The lookup brings the size, but the kernel ignores it if a local write has ended meanwhile.
+void refresh(const char* mount_point, const Refresh& wanted) {
+  const Descriptor file = reach(mount_point, SideDoor::name_of(wanted.file));
+  if (!file) return;
+  std::optional<std::uint64_t> size = wanted.size;
+  for (int i = 0; i < kMaxRefreshes && size && size_of(file, AT_STATX_DONT_SYNC) != size; ++i) {
+    size = size_of(file, AT_STATX_FORCE_SYNC);
+  }
 }
 
 }  // namespace
@@ -40,6 +73,13 @@ void Notices::drop_file(FileId file) {
   append(bytes_, notice);
 }
 
+void Notices::find_side_door() { begin_notice(bytes_, kFindSideDoor, 0); }
+
+void Notices::refresh_file(FileId file, std::uint64_t size) {
+  begin_notice(bytes_, kRefreshFile, sizeof(Refresh));
+  append(bytes_, Refresh{file, size});
+}
+
 void Notices::write_back() { begin_notice(bytes_, kWriteBack, 0); }
 
 void Notices::deliver(ByteView batch, int device, const char* mount_point) {
@@ -49,6 +89,12 @@ void Notices::deliver(ByteView batch, int device, const char* mount_point) {
     if (header.error == kWriteBack) {
       const Descriptor root(open(mount_point, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
       if (root) syncfs(root.get());
+    } else if (header.error == kFindSideDoor) {
+      reach(mount_point, "");
+    } else if (header.error == kRefreshFile) {
+      Refresh wanted;
+      std::memcpy(&wanted, batch.data() + sizeof header, sizeof wanted);
+      refresh(mount_point, wanted);
     } else {
       // A failure says that the kernel holds no such thing.
       std::ignore = write(device, batch.data(), header.len);

@@ -16,6 +16,11 @@ class Notices {
   // Drops attributes and pages, and voids the answers with attributes that are under way. Waits for
   // the pages' locks.
   void drop_file(FileId file);
+  // Has the kernel cache the entry of the side door. Waits for the root's lock, unless it has.
+  void find_side_door();
+  // Has the kernel ask for the attributes of a regular file that is now `size` long, and take them
+  // in. Waits for the answers and for the pages' locks. Leaves an entry in the side door.
+  void refresh_file(FileId file, std::uint64_t size);
   // Has the kernel send all dirty pages.
   void write_back();
 

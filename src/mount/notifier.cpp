@@ -44,7 +44,7 @@ Result<void> connect(Descriptor& ours, Descriptor& theirs) {
 struct Child {
   Descriptor device;
   Descriptor events;
-  std::array<Descriptor, 2> lines;
+  std::array<Descriptor, Notifier::kLines> lines;
   const char* mount_point = nullptr;
 
   [[noreturn]] void run() const noexcept {
@@ -52,6 +52,8 @@ struct Child {
     std::thread general([this] { serve(Notifier::Line::general); });
     std::thread pages([this] { serve(Notifier::Line::pages); });
     std::thread([this] { refuse_once_orphaned(); }).detach();
+    // On the main thread, so that its requests bear the id of the process.
+    serve(Notifier::Line::sizes);
     general.join();
     pages.join();
     _exit(0);
@@ -66,7 +68,7 @@ struct Child {
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, nullptr);
 
-    std::array kept{device.get(), events.get(), lines[0].get(), lines[1].get()};
+    std::array kept{device.get(), events.get(), lines[0].get(), lines[1].get(), lines[2].get()};
     std::ranges::sort(kept);
     int first = 0;
     for (const int fd : kept) {
@@ -104,8 +106,9 @@ struct Child {
 Result<void> Notifier::start(Descriptor device, const std::filesystem::path& mount_point) {
   Child child{.device = std::move(device), .mount_point = mount_point.c_str()};
   PATCHFS_TRY(connect(events_, child.events));
-  PATCHFS_TRY(connect(queues_[0].socket, child.lines[0]));
-  PATCHFS_TRY(connect(queues_[1].socket, child.lines[1]));
+  for (std::size_t line = 0; line < kLines; ++line) {
+    PATCHFS_TRY(connect(queues_.at(line).socket, child.lines.at(line)));
+  }
   child_ = fork();
   if (child_ < 0)
     return fail_errno("cannot start the process that invalidates the kernel's caches");

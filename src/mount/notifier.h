@@ -20,11 +20,13 @@ namespace patchfs {
 // When the daemon is gone it refuses requests until its notices are through, and exits.
 class Notifier {
  public:
-  // Each line keeps its batches in order, and does not wait for the other.
+  // Each line keeps its batches in order, and does not wait for the others.
   enum class Line : std::uint8_t {
     general,  // Any request may hold it up, so none may wait for it.
     pages,    // For drop_file alone. Only requests that move pages can hold it up.
+    sizes,    // The only one that may use the side door. No request may wait for it.
   };
+  static constexpr std::size_t kLines = 3;
   using Done = absl::AnyInvocable<void()>;
 
   Notifier() = default;
@@ -37,6 +39,9 @@ class Notifier {
   Result<void> start(Descriptor device, const std::filesystem::path& mount_point);
 
   void send(Line line, Notices notices, Done done = [] {});
+
+  // Whether a request by `thread` comes from the line for sizes.
+  [[nodiscard]] bool is_asking(pid_t thread) const { return thread == child_; }
 
   // When `event_fd` is readable, `on_event` calls the `done` of a batch that is through.
   [[nodiscard]] int event_fd() const { return events_.get(); }
@@ -54,7 +59,7 @@ class Notifier {
     void hand_over() const;
   };
 
-  std::array<Queue, 2> queues_;
+  std::array<Queue, kLines> queues_;
   Descriptor events_;  // A byte for each batch that is through: its line.
   pid_t child_ = -1;
 };

@@ -95,6 +95,18 @@ def by_tail(directory: Path) -> Callable[[], int]:
     return lambda: int(os.pread(fd, PAGE, 0)[-8:])
 
 
+def by_digits_among_own_appends(directory: Path) -> Callable[[], int]:
+    """The end of each write makes the kernel ignore the sizes that other readers have asked for."""
+    fd = os.open(directory / "data", os.O_RDONLY)
+    appender = os.open(directory / "data", os.O_WRONLY | os.O_APPEND)
+
+    def count() -> int:
+        os.write(appender, b".")
+        return len(os.pread(fd, 256 * PAGE, 0).translate(None, b".\0")) // 8 - 1
+
+    return count
+
+
 def by_size(directory: Path) -> Callable[[], int]:
     return lambda: (directory / "data").stat().st_size // 8 - 1
 
@@ -143,6 +155,7 @@ CASES: dict[str, tuple[Change, Probe]] = {
     "a replaced file": (replace, by_path),
     "the size": (append, by_size),
     "the tail of an open file": (append, by_tail),
+    "a file that both sites append to": (append, by_digits_among_own_appends),
     "the end of a shrinking file": (shrink, by_length_read),
     "a listing": (create, by_listing),
     "a negative entry": (create, by_negative_entry),
@@ -214,6 +227,41 @@ def test_nothing_stale_outlives_a_marker(sites: Pair, case: str) -> None:
             with open(there / "markers/last") as file:
                 os.fsync(file.fileno())
         wait_until(lambda: all_reached(ROUNDS), "the readers")
+
+
+def length_by_the_kernels_size(fd: int) -> int:
+    """Unlike read, sendfile asks for no attributes: it is as a read whose answer was voided."""
+    with open(os.memfd_create("sink"), "wb") as sink:
+        return os.sendfile(sink.fileno(), fd, 0, 8 * PAGE)
+
+
+@pytest.mark.parametrize("moved", [False, True])
+def test_the_kernel_has_a_new_size_before_any_reader_asks(sites: Pair, moved: bool) -> None:
+    there, here = sites.oslo / f"sized-{moved}", sites.lima / f"sized-{moved}"
+    there.mkdir()
+    data = there / "data"
+    data.touch()
+    sites.oslo.sync()
+    with open(here / "data") as file:
+        for size in [8, 16, 3 * PAGE, 5, 0, PAGE + 1]:
+            os.truncate(data, size)
+            if moved:
+                data = data.rename(there / f"data-{size}")
+            (there / f"marker-{size}").touch()
+            sites.oslo.sync()
+            assert (here / f"marker-{size}").exists()
+            assert length_by_the_kernels_size(file.fileno()) == size
+
+
+def test_the_notifiers_directory_gives_no_file_to_others(sites: Pair) -> None:
+    for number in range(2):
+        overwrite(sites.oslo / "secret", digits(number))
+        sites.oslo.sync()
+        assert (sites.lima / "secret").read_bytes() == digits(number)
+    name = ".patchfs-notify".ljust(256, "-")
+    assert name not in os.listdir(sites.lima.mount)
+    for number in range(5000):
+        assert not os.path.exists(f"{sites.lima.mount}/{name}/{number}")
 
 
 def test_a_mapping_sees_the_change_and_does_not_hold_it_up(sites: Pair) -> None:
