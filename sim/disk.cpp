@@ -53,7 +53,7 @@ Result<std::uint64_t> Disk::size(SegmentId segment) { return segments_.size(segm
 
 Segments::Space Disk::space() {
   Space space = segments_.space();
-  if (room_ != Room::plenty) space.free_bytes = 0;
+  if (room_ != Room::plenty) space.free_bytes = room_ == Room::little ? 512 * kMiB : 0;
   return space;
 }
 

@@ -40,7 +40,7 @@ class Disk final : public Database, public Segments {
 
   enum class Room : std::uint8_t {
     plenty,
-    little,  // Reported as none, though writes still succeed.
+    little,  // Only some of the reserve is left.
     none,    // Appends and commits fail with ENOSPC.
   };
   void set_room(Room room) { room_ = room; }

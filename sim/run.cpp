@@ -26,7 +26,7 @@ Tuning any_tuning(Random& random) {
   shrink(tuning.commit_delay, 20ms, 0ms);
   shrink(tuning.max_commit_delay, 40ms, 20ms);
   shrink(tuning.collect_delay, 300ms, 20ms);
-  shrink(tuning.graves_per_patch, 40, 4);
+  shrink(tuning.graves_per_patch, 4, 1);
   shrink(tuning.chunks.segment_bytes, 4 * kKiB, 200);
   shrink(tuning.chunks.cache_bytes, 2 * kKiB, 0);
   shrink(tuning.queue.batch_bytes, 1 * kKiB, 1);

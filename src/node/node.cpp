@@ -84,6 +84,11 @@ bool Node::State::is_jammed() const {
   return queued >= kMinJammedPatches && (pacer.error() || room_for_rows() < needed);
 }
 
+// What the rows of other members' patches may take. The rest keeps commits working.
+std::uint64_t Node::State::room_for_peers() const {
+  return room_for_rows() - std::min(room_for_rows(), reserve_of(disk.total_bytes) / 4);
+}
+
 void Node::State::limit_volume() {
   if (!volume) return;
   volume->set_full(is_full());

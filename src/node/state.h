@@ -19,6 +19,7 @@ struct Node::State {
   [[nodiscard]] bool is_full() const { return space().free_bytes == 0; }
   [[nodiscard]] std::uint64_t room_for_rows() const { return disk.free_bytes + spare_bytes; }
   [[nodiscard]] bool is_jammed() const;
+  [[nodiscard]] std::uint64_t room_for_peers() const;
   void limit_volume();
 
   void receive_from_outsider(const Frame& frame);

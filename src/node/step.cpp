@@ -5,6 +5,14 @@
 
 namespace patchfs {
 
+namespace {
+
+// What a patch can cost on disk, with the pages that it dirties, once it is held and once shown.
+constexpr std::uint64_t kRowsPerWireByte = 16;
+constexpr std::uint64_t kRowBytesPerPatch = 16 * kKiB;
+
+}  // namespace
+
 Effects Node::step() {
   State& state = *state_;
   const Instant now = state.environment.clock.now();
@@ -41,7 +49,9 @@ Instant Node::State::work(Effects& effects) {
     wake = std::min(wake, make_promise());
     if (showed || retired || compacted) wake = now;
   }
-  wake = std::min(wake, replicator.send({is_congested(), is_full()}, effects.sends));
+  wake = std::min(wake,
+                  replicator.send({is_congested(), is_full(), room_for_peers() / kRowsPerWireByte},
+                                  effects.sends));
   list_contacts(effects);
   std::erase_if(answers, [&](auto& answer) {
     if (answer.first <= pacer.durable()) effects.sends.push_back(std::move(answer.second));
@@ -61,7 +71,7 @@ bool Node::State::show_patches(Effects& effects) {
     fetcher.hurry(chunk);
     return false;
   };
-  const Queue::Progress progress = queue.prepare(at_hand);
+  const Queue::Progress progress = queue.prepare(at_hand, room_for_peers() / kRowBytesPerPatch);
   if (progress != Queue::Progress::ready) return progress == Queue::Progress::working;
 
   if (!volume) {

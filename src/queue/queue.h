@@ -60,7 +60,7 @@ class Queue {
 
   // Held patches are prepared in slices, and then shown all at once.
   enum class Progress : std::uint8_t { idle, working, ready };
-  Progress prepare(ChunkTest at_hand);
+  Progress prepare(ChunkTest at_hand, std::size_t max_patches = SIZE_MAX);
   // These require that `prepare` has said ready since the last `show`. `catch_up` takes in what was
   // issued since then, and is required before the others.
   void catch_up();

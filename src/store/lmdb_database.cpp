@@ -20,11 +20,10 @@ using lmdb::value_of;
 using lmdb::view_of;
 
 Error damage(const std::filesystem::path& path, std::string_view cause) {
-  return {std::errc::io_error,
-          fmt::format("the database {} is damaged: {}\n"
-                      "Keep this state directory, and join the volume again in a new one with "
-                      "`sitectl join`. If no other node has the volume, restore a backup.",
-                      path.string(), cause)};
+  return {std::errc::io_error, fmt::format("the database {} is damaged: {}\n"
+                                           "Run `sitectl rejoin DIR TOKEN` with a token from "
+                                           "another node. If there is none, restore a backup.",
+                                           path.string(), cause)};
 }
 
 thread_local volatile std::sig_atomic_t inside_lmdb = 0;

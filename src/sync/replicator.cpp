@@ -129,7 +129,8 @@ void Replicator::find_connected() {
 
 Instant Replicator::send(Appetite appetite, std::vector<Frame>& frames) {
   const Instant now = parts_.clock.now();
-  has_news_ |= std::exchange(appetite_, appetite) != appetite;
+  has_news_ |= appetite.full != appetite_.full || appetite.congested != appetite_.congested;
+  appetite_ = appetite;
   meet_members();
   find_connected();
   // It first tells the peers that it has heard, so that their operators know too.
@@ -138,14 +139,14 @@ Instant Replicator::send(Appetite appetite, std::vector<Frame>& frames) {
   }
   if (is_silent_) return now + tuning_.heartbeat;
 
-  const std::uint64_t window_bytes = std::max(
-      tuning_.window_bytes / std::max<std::size_t>(connected_.size(), 1), tuning_.piece_bytes);
+  const std::size_t shares = std::max<std::size_t>(connected_.size(), 1);
+  const std::uint64_t window_bytes = std::max(tuning_.window_bytes / shares, tuning_.piece_bytes);
   bool has_more = false;
   for (auto& [node, peer] : peers_) {
     if (!peer.mistake.empty() && now - peer.mistake_at > tuning_.silence) peer.mistake.clear();
     // A peer that sends what we refuse would send it again at once, so it waits a while.
     if (!appetite.congested && peer.mistake.empty()) {
-      peer.credit = peer.inlet.received() + window_bytes;
+      peer.credit = peer.inlet.received() + std::min(window_bytes, appetite.room_bytes / shares);
     }
     if (peer.connected && standing_.shown.contains(node))
       has_more |= send_pieces(peer, window_bytes);

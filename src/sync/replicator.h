@@ -34,9 +34,9 @@ class Replicator {
   bool receive(const PublicKey& from, ByteView frame);
 
   struct Appetite {
-    bool congested = false;  // Grant no more credit for now.
-    bool full = false;       // Take patches without their bytes.
-    bool operator==(const Appetite&) const = default;
+    bool congested = false;                 // Grant no more credit for now.
+    bool full = false;                      // Take patches without their bytes.
+    std::uint64_t room_bytes = UINT64_MAX;  // The most to have on its way.
   };
   // Adds what there is to send, and returns when to call again at the latest.
   Instant send(Appetite appetite, std::vector<Frame>& frames);

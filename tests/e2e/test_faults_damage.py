@@ -91,7 +91,7 @@ def populate(site: Site) -> None:
 
 
 def explains_damage(text: str) -> bool:
-    return "is damaged" in text and "sitectl join" in text
+    return "is damaged" in text and "sitectl rejoin" in text
 
 
 @pytest.mark.parametrize("damage", [cut_short, zero, zero_all_but_the_head])

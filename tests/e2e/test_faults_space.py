@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from faults import Disk, contents, disk_usage, fsync, small_disk, write_safely
-from harness import KIB, MIB, Cluster, Pair, Site, converge, run, sitectl, wait_until
+from harness import KIB, MIB, Cluster, Pair, Site, converge, failure_of, run, sitectl, wait_until
 from needs import fails_with
 
 DISK_BYTES = 96 * MIB
@@ -115,6 +115,23 @@ def test_a_disk_full_of_names_can_still_be_emptied(cluster: Cluster):
         disk.lose_power()
         oslo.start()
         assert contents(oslo.mount) == {"again": noise(0, 8 * MIB)}
+
+
+def test_a_receiver_with_no_room_for_names_holds_them_back(cluster: Cluster):
+    with small_disk(cluster, 64 * MIB) as disk:
+        filler = disk.path / "filler"
+        filler.write_bytes(bytes(40 * MIB))
+        oslo = cluster.found("oslo")
+        lima = cluster.join("lima", oslo, state=disk.state)
+        for number in range(15_000):
+            (oslo / str(number)).write_bytes(bytes(100))
+        assert "its disk is full" in failure_of("sync", oslo.state, "--timeout", 5)
+        assert oslo.peer("lima")["behind_patches"] > 0
+        assert lima.status()["commit_error"] == ""
+        lima.restart()
+        filler.unlink()
+        oslo.sync()
+        assert len(os.listdir(lima.mount)) == 15_000
 
 
 def test_a_full_receiver_fails_sync_and_catches_up_after_deletions(cluster: Cluster, disk: Disk):
