@@ -41,6 +41,7 @@ std::string read_stdin() {
 Result<Welcome> knock_until_answered(const Token& token, const Bytes& knock,
                                      const Descriptor& stop_signals) {
   std::vector<std::string> addresses;
+  addresses.reserve(token.sponsors.size());
   for (const Contact& sponsor : token.sponsors) addresses.push_back(sponsor.address);
   if (addresses.size() == 1) PATCHFS_TRY(parse_address(addresses.front()).and_then(resolve));
   const auto opened = Transport::open(token.transport(), "");

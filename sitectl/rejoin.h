@@ -9,6 +9,6 @@ namespace patchfs {
 
 // Returns once another member has the old node's unsent work. Given the same token again, it
 // resumes. An old node that could not be read whole is kept.
-Result<void> rejoin(const std::filesystem::path& directory, const Token& token);
+Result<void> rejoin(const std::filesystem::path& path, const Token& token);
 
 }  // namespace patchfs

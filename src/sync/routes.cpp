@@ -39,7 +39,8 @@ Route Routes::of(NodeId origin) const {
 
 bool Routes::is_lost(NodeId origin, Instant now) const {
   const auto state = states_.find(origin);
-  return state != states_.end() && state->second.route.hops == 0 && now - state->second.routed > tuning_.silence;
+  return state != states_.end() && state->second.route.hops == 0 &&
+         now - state->second.routed > tuning_.silence;
 }
 
 std::size_t Routes::count_from(NodeId peer) const {

@@ -30,7 +30,7 @@ class Names {
   Id revive_directory(Id id);
   void revive_file(Id inode, Arrival arrival);
 
- // If it is a copy, names it after the author of this patch.
+  // If it is a copy, names it after the author of this patch.
   void retag(Id id);
 
  private:

@@ -12,7 +12,13 @@ from harness import Cluster
 
 import tree
 
-BENCHMARKS = {"tree": tree, "healing": healing, "backlog": backlog, "size": size, "sharing": sharing}
+BENCHMARKS = {
+    "tree": tree,
+    "healing": healing,
+    "backlog": backlog,
+    "size": size,
+    "sharing": sharing,
+}
 
 parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
 parser.add_argument("names", nargs="+", choices=BENCHMARKS)

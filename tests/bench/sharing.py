@@ -71,7 +71,10 @@ def take_in(cluster: Cluster, count: int) -> int:
             (writer / writer.name / "after").touch()
         paths = [server / writer.name / "after" for server in servers for writer in writers]
         wait_until(lambda: all(path.exists() for path in paths), "the takeover")
-        report("from the death of its busiest server until all logs flow", f"{time.perf_counter() - began:.1f} s")
+        report(
+            "from the death of its busiest server until all logs flow",
+            f"{time.perf_counter() - began:.1f} s",
+        )
     for node in writers + servers:
         node.stop()
     return sum(taken)

@@ -65,7 +65,8 @@ class Run {
       for (; now_[i].references > 0; --now_[i].references) rig_->release(ids_[i]);
     }
     rig_.settle();
-    if (damage_) rig_.restart();  // A start that misses a segment spares the ones that no row names.
+    if (damage_)
+      rig_.restart();  // A start that misses a segment spares the ones that no row names.
     REQUIRE(segments_.list()->empty());
     for (const Table table : {Table::chunks, Table::segments, Table::garbage, Table::missing}) {
       REQUIRE_FALSE(database_.first(table, {}, {}));

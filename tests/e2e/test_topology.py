@@ -5,7 +5,6 @@ import random
 import socket
 import subprocess
 
-
 import pytest
 from faults import Writer
 from harness import KIB, Cluster, command, converge, free_address, sitectl, wait_until
