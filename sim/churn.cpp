@@ -175,6 +175,8 @@ void Churn::resolve() {
     }
   }
   for (Host* host : outcasts) rejoin(*host);
+  // Until then, what was found of a clone counts against its original.
+  if (std::ranges::any_of(outcasts, &Host::is_copy)) cluster_.run_for(2 * SyncTuning().silence);
 }
 
 void Churn::rejoin(Host& old) {

@@ -13,6 +13,7 @@ using namespace std::chrono_literals;
 // So that time passes, and other events get their turn, while a node has much to do.
 constexpr Duration kStepTime = 20us;
 constexpr Duration kKnockInterval = 200ms;
+constexpr Duration kKnockPatience = 20s;
 constexpr Duration kFsyncPatience = 60s;
 
 }  // namespace
@@ -63,12 +64,19 @@ void Host::knock_with(const Token& token, std::optional<NodeId> replaces,
   knocking_as_ = token.transport().public_key;
   contacts_ = token.sponsors;
   refusal_.clear();
+  knocks_end_ = now() + kKnockPatience;
   knock_again();
 }
 
 void Host::stop_knocking() {
   knocking_as_.reset();
   contacts_.clear();
+}
+
+// As `sitectl join` leaves nothing behind.
+void Host::give_up() {
+  stop_knocking();
+  identity_ = Identity(random_secret());
 }
 
 void Host::start_as_copy(const Host& original, const Disk& backup) {
@@ -83,6 +91,7 @@ void Host::start_as_copy(const Host& original, const Disk& backup) {
 
 void Host::knock_again() {
   if (!knocking_as_) return;
+  if (now() > knocks_end_) return give_up();
   for (const Contact& sponsor : contacts_)
     world_.network.send(*this, {sponsor.key, Lane::urgent, knock_});
   world_.timeline.after(kKnockInterval, [this] { knock_again(); });
@@ -94,11 +103,11 @@ void Host::deliver(const Frame& frame) {
     return;
   }
   const Result<Welcome> welcome = read_answer(frame.bytes);
-  stop_knocking();
   if (!welcome) {
     refusal_ = welcome.error().what;
-    return;
+    return give_up();
   }
+  stop_knocking();
   if (options_.keyless && welcome->volume_key)
     throw Violation("join", "{} is given the key", name());
   welcome_ = *welcome;

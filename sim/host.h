@@ -50,7 +50,7 @@ class Host final : public Endpoint, public Clock {
  public:
   Host(World& world, std::size_t index, HostOptions options);
 
-  // A new host begins with one of these three. It knocks until it is welcomed or refused.
+  // A new host begins with one of these three. It knocks until it is answered, or gives up.
   void found();
   void knock_with(const Token& token, std::optional<NodeId> replaces = {},
                   std::optional<NodeId> founder = {});
@@ -116,6 +116,7 @@ class Host final : public Endpoint, public Clock {
  private:
   [[nodiscard]] Member member() const;
   void knock_again();
+  void give_up();
   [[nodiscard]] Observer* observer() const { return is_copy_ ? nullptr : world_.observer; }
   std::unique_ptr<Node> open();
   void start();
@@ -133,6 +134,7 @@ class Host final : public Endpoint, public Clock {
   Disk disk_;
   std::optional<PublicKey> knocking_as_;
   Bytes knock_;
+  Instant knocks_end_;
   std::string refusal_;
   std::optional<Welcome> welcome_;
   bool is_admitted_ = false;

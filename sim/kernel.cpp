@@ -28,6 +28,7 @@ Kernel::Kernel(Volume& volume, std::function<void()> on_call)
 
 Volume& Kernel::volume() {
   on_call_();
+  drop(volume_.take_tidied());  // A real kernel hears a moment later.
   return volume_;
 }
 
@@ -401,7 +402,13 @@ Result<void> Kernel::punch_hole(FileId file, std::uint64_t offset, std::uint64_t
 Result<std::uint64_t> Kernel::copy_range(FileId from, std::uint64_t from_offset, FileId to,
                                          std::uint64_t to_offset, std::uint64_t length) {
   changed(to);
-  return volume().copy_range(from, from_offset, to, to_offset, length);
+  Result<std::uint64_t> copied = volume().copy_range(from, from_offset, to, to_offset, length);
+  if (copied || copied.error().code != std::errc::operation_not_supported) return copied;
+  const Result<Bytes> bytes = read(from, from_offset, length);
+  PATCHFS_TRY(bytes);
+  PATCHFS_TRY(write(to, to_offset, *bytes));
+  volume().flush();
+  return bytes->size();
 }
 
 Result<std::uint64_t> Kernel::next_data(FileId file, std::uint64_t offset) {

@@ -47,6 +47,8 @@ bool User::accept(const std::string& what, const Result<void>& result, bool may_
   if (result) return true;
   if (result.error().code == std::errc::no_space_on_device && host_.inspect().status().full) {
     witness_.coverage.add(Event::full_writer);
+  } else if (result.error().code == std::errc::resource_unavailable_try_again) {
+    witness_.coverage.add(Event::read_waited);
   } else if (!may_be_refused || result.error().code == std::errc::io_error ||
              result.error().code == std::errc::no_space_on_device) {
     throw Violation("posix", "{} fails at {}: {}", what, host_.name(), outcome_of(result));
@@ -163,7 +165,10 @@ std::optional<FileId> User::open(Path path) {
 
 void User::close(FileId file) {
   host_.kernel().close(file);
-  if (written_ && written_->file == file) note_flushed();
+  if (written_ && written_->file == file) {
+    host_.node().volume().flush();  // A copy of no bytes has left another file's write held.
+    note_flushed();
+  }
   written_.reset();
   open_.erase(std::ranges::find(open_, file));
 }
@@ -234,7 +239,7 @@ bool User::change_bytes(FileId file, const std::string& what, ByteView record,
   const std::optional<Bytes> seen = recall(file);
   if (!seen) return false;
   const Ledger::Author writer = author();
-  const bool had_name = host_.kernel().stat(file).value_or(Stat{}).links != 0;
+
   Bytes bytes = *seen;
   if (!accept(fmt::format("@{} {}", static_cast<std::uint64_t>(file), what), call(bytes), false)) {
     return false;
@@ -251,7 +256,7 @@ bool User::change_bytes(FileId file, const std::string& what, ByteView record,
     orphans_[file] = bytes;
   }
   written_ = {file, std::move(bytes), shown()};
-  if (!had_name) host_.step();  // The kernel must hear of any name that has come back.
+
   return true;
 }
 

@@ -197,6 +197,7 @@ ProtobufCMessage* lower(const T& message, const Schema& schema, Arena& arena) {
       std::visit([&](const auto& value) { lower_present(value, chosen, out, arena); }, member);
     } else if constexpr (kIs<Member, std::vector>) {
       using Element = Slot<typename Member::value_type>;
+      // NOLINTNEXTLINE(bugprone-sizeof-expression): an element may be a pointer.
       auto* slot = reinterpret_cast<Element*>(arena.allocate(member.size() * sizeof(Element)));
       at<Element*>(out, field->offset) = slot;
       at<std::size_t>(out, field->quantifier_offset) = member.size();

@@ -52,7 +52,7 @@ Result<void> open_and_run(const fs::path& path, std::optional<fs::path> mount_po
   const Result<std::unique_ptr<Runtime>> runtime = Runtime::open(*directory, *stop_signals);
   PATCHFS_TRY(runtime);
   if (mount_point) PATCHFS_TRY((*runtime)->node().check_key("mount the volume"));
-  const Result<void> ran = run(**runtime, *directory, mount_point);
+  Result<void> ran = run(**runtime, *directory, mount_point);
   PATCHFS_TRY((*runtime)->stop());
   return ran;
 }

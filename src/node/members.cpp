@@ -84,7 +84,7 @@ Result<Token> Node::invite(Duration lifetime, bool keyless) {
                 "this node only dials out, so a newcomer could not reach it\n"
                 "Invite at a node that listens, or set listen in settings.toml and restart.");
   }
-  const Token token{random_secret(), {{self().transport_key, self().address}}};
+  Token token{random_secret(), {{self().transport_key, self().address}}};
   state_->invitations.add(token.transport().public_key, lifetime, keyless);
   state_->invitations_changed = true;
   state_->work_due = {};

@@ -42,7 +42,8 @@ struct Effects {
   // They are shown now. Have the kernel drop these too: the pages that it may have read meanwhile,
   // and whatever local calls have added to the changes.
   std::optional<Stale> shown;
-  // Have it drop these too: the node has removed a needless copy, or a write has brought one back.
+  // Have it drop these too: the node has removed a needless copy, a write has brought one back, or
+  // a call has changed a file that the kernel knows under a second id.
   Stale tidied;
 
   bool fetched = false;  // Reads that waited for bytes may be tried again.

@@ -87,6 +87,7 @@ std::vector<std::pair<NodeId, Want>> Fetcher::plan(std::span<const Source> sourc
     ++entry;
   }
   std::vector<std::pair<NodeId, Want>> plan;
+  plan.reserve(wants.size());
   for (auto& [to, want] : wants) plan.emplace_back(to.first, std::move(want));
   return plan;
 }

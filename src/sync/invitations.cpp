@@ -148,6 +148,7 @@ std::vector<Member> Invitations::newcomers() const {
 
 std::vector<Contact> Invitations::contacts() const {
   std::vector<Contact> contacts;
+  contacts.reserve(all_.size());
   for (const auto& [token, invitation] : all_) contacts.push_back({token});
   for (const Recovery& recovery : settings_of(tree_).recoveries) {
     contacts.push_back({recovery.transport_key});

@@ -175,6 +175,8 @@ Instant Replicator::plan() {
   }
   const std::vector<LogReport> logs = report_logs();
   for (auto& [node, peer] : peers_) {
+    // They may have been asked for, with no batch behind them.
+    if (now - peer.inlet_heard > tuning_.silence) unpin_early_chunks(peer);
     // Others get on with it, so what was found was of a copy, or of a report that came late.
     if (!peer.split.empty() && !is_heard(peer) && routes_.of(node).hops > 0) peer.split.clear();
     if (!is_heard(peer) && !(neighbours_.dials(node) && (beat || peer.reported.serial == 0)))

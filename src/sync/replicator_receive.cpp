@@ -123,8 +123,10 @@ void Replicator::unpin_early_chunks(Peer& peer) {
 Result<void> Replicator::on_item(Peer& peer, const Item& item) {
   const auto on_chunk = [&](const Chunk& chunk) -> Result<void> {
     if (appetite_.full) return {};
+    const std::uint64_t missing = parts_.chunks.usage().missing_chunks;
     const Result<ChunkId> id = keep(chunk);
     PATCHFS_TRY(id);
+    if (parts_.chunks.usage().missing_chunks < missing) return {};  // Something retains it.
     if (peer.early_chunks.size() == kMaxWantedChunks) unpin_early_chunks(peer);
     parts_.chunks.pin(peer.early_chunks.emplace_back(*id));
     return {};
@@ -170,8 +172,8 @@ Result<void> Replicator::on(Peer& peer, const Want& want) {
 
 Result<ChunkId> Replicator::keep(const Chunk& chunk) {
   // What a reader waits for must not take the room that deleting needs.
-  const Result<ChunkId> id = appetite_.full ? parts_.chunks.borrow_sealed(chunk.sealed)
-                                            : parts_.chunks.add_sealed(chunk.sealed);
+  Result<ChunkId> id = appetite_.full ? parts_.chunks.borrow_sealed(chunk.sealed)
+                                      : parts_.chunks.add_sealed(chunk.sealed);
   if (!id) return fail(std::errc::bad_message, "it sent a damaged chunk");
   parts_.fetcher.arrived(*id, parts_.clock.now());
   fetched_ = true;

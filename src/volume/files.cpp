@@ -67,6 +67,18 @@ void Files::spoil(Id directory, ByteView name) {
   for (const FileId id : of(directory)) stale_.names.push_back({id, Bytes(name)});
 }
 
+void Files::spoil_others(FileId used, ByteView name) {
+  for (const FileId id : of(files_.at(used).inode)) {
+    if (id == used) continue;
+    stale_.files.push_back(id);
+    if (!name.empty()) stale_.names.push_back({id, Bytes(name)});
+  }
+}
+
+void Files::spoil_if_shared(Id inode) {
+  if (of(inode).size() > 1) spoil(inode);
+}
+
 void Files::review(Id inode) {
   for (const FileId id : of(inode)) {
     File& file = files_.at(id);

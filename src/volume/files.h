@@ -41,6 +41,11 @@ class Files {
   // Notes a change that the kernel cannot know of.
   void spoil(Id inode);
   void spoil(Id directory, ByteView name);
+  // After a call on `used`, or on a name in it. The kernel does not know that its other ids for
+  // that inode have changed too.
+  void spoil_others(FileId used, ByteView name = {});
+  // After a call that changed an inode by way of a name.
+  void spoil_if_shared(Id inode);
   Stale take_stale() { return std::exchange(stale_, {}); }
 
  private:

@@ -8,6 +8,7 @@ namespace patchfs {
 Volume::Volume(const Parts& parts, const VolumeTuning& tuning)
     : queue_(parts.queue),
       tree_(parts.queue.tree()),
+      chunks_(parts.chunks),
       key_(parts.key),
       spelling_(tree_, key_, parts.logs),
       files_(tree_, parts.chunks),

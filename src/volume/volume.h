@@ -59,6 +59,8 @@ class Volume {
   Result<void> truncate(FileId file, std::uint64_t size);
   Result<void> punch_hole(FileId file, std::uint64_t offset, std::uint64_t length);
   // Shares extents and moves no bytes. Returns how many bytes it copied, which may be fewer.
+  // Fails with operation_not_supported for bytes that this node does not hold: read and write
+  // those.
   Result<std::uint64_t> copy_range(FileId from, std::uint64_t from_offset, FileId to,
                                    std::uint64_t to_offset, std::uint64_t length);
   // As SEEK_DATA and SEEK_HOLE.
@@ -77,7 +79,7 @@ class Volume {
   void look_for_twins() { tidier_.nudge(); }
   // Does what is due. Returns when to call again, if there is more.
   std::optional<Instant> tick();
-  // What removing twin copies, and bringing them back, has made stale since the last call.
+  // What this node has made stale since the last call, in ways that the kernel cannot know of.
   Stale take_tidied() { return files_.take_stale(); }
 
   // Require: the queue has upcoming patches ready. Both give what those make stale.
@@ -121,6 +123,7 @@ class Volume {
 
   Queue& queue_;
   const View& tree_;
+  const ChunkStore& chunks_;
   const VolumeKey& key_;
   Spelling spelling_;
   Files files_;

@@ -197,6 +197,11 @@ Result<std::uint64_t> Volume::copy_range(FileId from, std::uint64_t from_offset,
   if (!fits(to_offset, length)) return fail(std::errc::file_too_large);
   if (full_) return fail(std::errc::no_space_on_device);
   Write write = copy_of(*source->tree, source->version, from_offset, length, to_offset);
+  // Bytes that are only on loan may be gone everywhere by now.
+  const auto is_held = [&](const Extent& extent) {
+    return !extent.chunk || chunks_.holds(*extent.chunk);
+  };
+  if (!std::ranges::all_of(write.extents, is_held)) return fail(std::errc::operation_not_supported);
   length = write.length;
   write.size = std::max(target->version.size, to_offset + length);
   return edit(to, std::move(write)).map([&] { return length; });

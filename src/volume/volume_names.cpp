@@ -88,6 +88,7 @@ Result<Found> Volume::create(FileId directory, ByteView name, const NewFile& fil
     create.gid = parent.gid;
     if (S_ISDIR(file.mode)) create.mode |= S_ISGID;
   }
+  files_.spoil_others(directory, name);
   return found(writer_.issue(std::move(create)));
 }
 
@@ -101,6 +102,8 @@ Result<Found> Volume::link(FileId file, FileId directory, ByteView name) {
   if (inode.names == 0) return fail(std::errc::no_such_file_or_directory);
   if (inode.names >= kMaxLinks) return fail(std::errc::too_many_links);
   writer_.issue(HardLink{known->inode, std::move(slot->place)});
+  files_.spoil_others(directory, name);
+  files_.spoil_others(file);
   ++known->lookups;
   return Found{file, stat_of(tree_, known->inode, load<Inode>(tree_, known->inode))};
 }
@@ -116,6 +119,7 @@ Unlink Volume::unlink_of(const Slot& slot) const {
 }
 
 void Volume::note_unlinked(const Slot& slot) {
+  files_.spoil_if_shared(slot.link.inode);
   if (!slot.link.is_directory()) {
     files_.review(slot.link.inode);
     tidier_.nudge();
@@ -139,6 +143,7 @@ Result<void> Volume::unlink(FileId directory, ByteView name) {
       unlink.home = former;
   }
   writer_.issue(std::move(unlink));
+  files_.spoil_others(directory, name);
   note_unlinked(*slot);
   return {};
 }
@@ -150,6 +155,7 @@ Result<void> Volume::remove_directory(FileId directory, ByteView name) {
   if (!is_empty_directory(tree_, slot->link.inode)) return fail(std::errc::directory_not_empty);
   if (jammed_) return fail(std::errc::no_space_on_device);
   writer_.issue(unlink_of(*slot));
+  files_.spoil_others(directory, name);
   note_unlinked(*slot);
   return {};
 }
@@ -196,6 +202,10 @@ Result<void> Volume::rename(FileId directory, ByteView name, FileId new_director
   }
   writer_.issue(std::move(rename));
   renames_.note(mover, from->place);
+  files_.spoil_others(directory, name);
+  files_.spoil_others(new_directory, new_name);
+  files_.spoil_if_shared(from->link.inode);
+  files_.spoil_if_shared(to->link.inode);
   if (replaces) note_unlinked(*to);
   tidier_.nudge();
   return {};

@@ -24,6 +24,7 @@ Id Writer::issue(Change change) {
 }
 
 void Writer::issue(FileId file, Change change) {
+  files_.spoil_others(file);
   flush();
   dispatch(file, std::move(change), clock_.wall());
 }
@@ -52,6 +53,7 @@ void Writer::hold(FileId file, std::variant<Data, NewAttributes> call) {
 }
 
 void Writer::write(FileId file, std::optional<std::uint64_t> offset, ByteView bytes) {
+  files_.spoil_others(file);
   Data* data = held_for<Data>(file);
   const auto adjoins = [&](const Data& held) {
     if (!offset || !held.offset) return offset == held.offset;
@@ -77,6 +79,7 @@ void Writer::write(FileId file, std::optional<std::uint64_t> offset, ByteView by
 }
 
 void Writer::set_attributes(FileId file, const NewAttributes& attributes) {
+  files_.spoil_others(file);
   NewAttributes* held = held_for<NewAttributes>(file);
   if (held == nullptr) {
     hold(file, attributes);

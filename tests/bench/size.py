@@ -6,9 +6,10 @@ import os
 import random
 import statistics
 import tarfile
+import time
 from pathlib import Path
 
-from harness import Cluster, Site
+from harness import Cluster, Site, answers, is_mounted
 from measure import anonymous_memory, drain, report, shell, timed, unpacked_kernel_archive
 
 CALLS = 5_000
@@ -31,10 +32,18 @@ def fill_directory(site: Site) -> list[str]:
     return names
 
 
+def start_up(site: Site) -> None:
+    """Looks far more often than `Site.start` does."""
+    process = site.launch()
+    while not (is_mounted(site.mount) and answers(site.mount)):
+        assert process.poll() is None, site.log()
+        time.sleep(0.0005)
+
+
 def one_round(site: Site, names: list[str], seed: int) -> tuple[float, float, float]:
     """The seconds that one start-up, one lookup and one create take."""
     site.stop()
-    start = timed(site.start)
+    start = timed(lambda: start_up(site))
     paths = [site / name for name in random.Random(seed).sample(names, CALLS)]
     for path in paths:
         path.parent.lstat()  # Leaves one lookup a path to the daemon.
@@ -66,5 +75,5 @@ def run(cluster: Cluster) -> None:
         start, lookup, create = map(statistics.median, zip(*results, strict=True))
         report(
             f"{label}: start-up, lookup, create",
-            f"{start * 1e3:.0f} ms, {lookup * 1e6:.0f} µs, {create * 1e6:.0f} µs",
+            f"{start * 1e3:.1f} ms, {lookup * 1e6:.0f} µs, {create * 1e6:.0f} µs",
         )

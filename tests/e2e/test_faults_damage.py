@@ -8,8 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pytest
-from faults import contents, write_safely
-from harness import KIB, MIB, Cluster, Pair, Site, converge, run, sitectl, snapshot, wait_until
+from faults import contents
+from harness import KIB, MIB, Pair, Site, run, sitectl, snapshot, wait_until
 from needs import fails_with
 
 DATA = random.Random(0).randbytes(3 * MIB)

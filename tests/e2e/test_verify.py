@@ -6,7 +6,7 @@ import struct
 import threading
 from pathlib import Path
 
-from harness import KIB, MIB, Pair, Site, converge, run, sitectl, snapshot, wait_until
+from harness import KIB, MIB, Pair, Site, converge, run, sitectl, snapshot
 
 LARGE = random.Random(0).randbytes(4 * MIB)
 

@@ -84,6 +84,41 @@ TEST_CASE_METHOD(TwoSites, "an inode keeps its file id when an older one moves i
   CHECK(files.look_up(inode) == cached);
 }
 
+TEST_CASE_METHOD(TwoSites,
+                 "a name made through one id of a merged directory is stale in the other") {
+  REQUIRE(oslo.kernel().make_directory("e"));
+  cluster.sync();
+  const FileId renamed = oslo.kernel().find("e")->file;
+  cluster.partition({});
+  REQUIRE(lima.kernel().rename("e", "d"));
+  cluster.run_for(1s);
+  REQUIRE(oslo.kernel().make_directory("d"));
+  const FileId merged = oslo.kernel().find("d")->file;
+  cluster.heal();
+  cluster.sync();
+  Volume& volume = oslo.node().volume();
+  REQUIRE(volume.create(renamed, "f", {S_IFREG}));
+  CHECK(volume.take_tidied().names == std::vector<Stale::Name>{{merged, "f"}});
+}
+
+TEST_CASE_METHOD(TwoSites, "a copy of bytes that are only on loan outlives their file") {
+  const Bytes bytes(1000, 'x');
+  lima.disk().set_room(Disk::Room::little);
+  cluster.run_for(2s);
+  write(oslo, "f", bytes);
+  const FileId source = lima.kernel().open("f").value();
+  cluster.run_until("lima has borrowed it",
+                    [&] { return lima.kernel().read_all(source).has_value(); });
+  REQUIRE(oslo.kernel().unlink("f"));
+  cluster.settle();
+  lima.disk().set_room(Disk::Room::plenty);
+  cluster.run_for(2s);
+  const FileId target = lima.kernel().open_or_create("g").value();
+  REQUIRE(lima.kernel().copy_range(source, 0, target, 0, bytes.size()) == bytes.size());
+  cluster.run_for(2s);
+  CHECK(oslo.kernel().read_file("g") == bytes);
+}
+
 TEST_CASE_METHOD(TwoSites, "the kernel hears of a late append that lands in a copy") {
   Host& pune = cluster.add("pune");
   write(oslo, "f", "0");

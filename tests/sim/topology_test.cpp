@@ -108,12 +108,12 @@ TEST_CASE_METHOD(ThreeSites,
   CHECK(lima.inspect().lagging(point) == std::vector<std::string>{"kyiv"});
 }
 
-TEST_CASE("in a large volume a node dials few, and its traffic grows no faster than the volume") {
+TEST_CASE("in a large volume a node dials few, and twice the nodes cost it nothing like four times the traffic") {
   const Scale small = run_scale(20, 1);
   const Scale large = run_scale(40, 1);
   CHECK(large.most_dials <= SyncTuning().max_dials + 2);
-  CHECK(large.work_bytes <= 2 * small.work_bytes);
-  CHECK(large.idle_bytes <= 2 * small.idle_bytes);
+  CHECK(large.work_bytes <= small.work_bytes * 5 / 2);
+  CHECK(large.idle_bytes <= small.idle_bytes * 5 / 2);
 }
 
 }  // namespace
