@@ -13,6 +13,7 @@
 #include "daemon/runtime.h"
 #include "node/remover.h"
 #include "node/salvage.h"
+#include "sitectl/succession.h"
 #include "sitectl/terminal.h"
 
 namespace patchfs {
@@ -63,10 +64,10 @@ class Handover {
       const Result<bool> is_all = old == nullptr ? false : salvage(*old);
       PATCHFS_TRY(is_all);
       PATCHFS_TRY(save());
-      PATCHFS_TRY(write_new_file(mark, *is_all ? "" : "in part\n"));
+      PATCHFS_TRY(write_new_file(mark, *is_all ? kAllSalvaged : "in part\n"));
     }
     return deliver().map(
-        [&](bool is_whole) { return is_whole && read_small_file(mark) == Bytes(); });
+        [&](bool is_whole) { return is_whole && read_small_file(mark) == kAllSalvaged; });
   }
 
  private:
@@ -201,7 +202,15 @@ Result<std::unique_ptr<StoredNode>> open_warily(const StateDirectory& directory)
   if (child == 0) read_all_and_exit(directory);
   int status = 0;
   if (waitpid(child, &status, 0) == child && status == 0) return open_old(directory);
+  if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL) {
+    return fail(std::errc::not_enough_memory, "the process that read the old node was killed");
+  }
   return fail(std::errc::io_error, "its database is damaged");
+}
+
+bool is_damage(const Error& error) {
+  return error.code == std::errc::io_error || error.code == std::errc::no_such_file_or_directory ||
+         error.code == std::errc::invalid_argument;
 }
 
 Result<NodeId> id_in(const fs::path& directory) {
@@ -221,6 +230,11 @@ Result<bool> take_over(const StateDirectory& directory, const fs::path& former,
   if (!old && !read_key_file(former / layout::kVolumeKey) && is_present(key)) {
     fs::copy_file(key, former / layout::kVolumeKey, fs::copy_options::overwrite_existing);
     old = open_warily(*locked);
+  }
+  if (!old) {
+    if (!is_damage(old.error())) return fail(old.error());
+    const std::string& what = old.error().what;
+    fmt::print("The old node cannot be read: {}\n", what.substr(0, what.find('\n')));
   }
   const Result<std::unique_ptr<Runtime>> runtime = Runtime::open(directory, stop_signals);
   PATCHFS_TRY(runtime);

@@ -10,6 +10,8 @@ namespace patchfs {
 // A database that is damaged enough ends the process that reads it, so a child tries first.
 // Requires: this process has one thread.
 Result<std::unique_ptr<StoredNode>> open_warily(const StateDirectory& directory);
+bool is_damage(const Error& error);  // As against one that may pass, or be mended.
+
 Result<NodeId> id_in(const std::filesystem::path& directory);
 
 // Removes the former node from the volume, brings in its work and delivers that. It can be

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "core/units.h"
 #include "daemon/files.h"
 
 #include "daemon/layout.h"
 #include "daemon/stop_signals.h"
+#include "node/reserve.h"
 #include "sitectl/handover.h"
 #include "sitectl/join.h"
 #include "sitectl/succession.h"
@@ -23,7 +25,7 @@ Result<NewNode> successor_of(const StateDirectory& directory) {
   PATCHFS_TRY(id);
   NewNode node{.settings = *settings, .replaces = *id};
   const auto old = open_warily(directory);
-  if (!old && old.error().code == std::errc::not_supported) return fail(old.error());
+  if (!old && !is_damage(old.error())) return fail(old.error());
   if (old) {
     node.site = (*old)->node().self().site;
     node.name = (*old)->node().self().name;
@@ -32,13 +34,32 @@ Result<NewNode> successor_of(const StateDirectory& directory) {
   return node;
 }
 
+// The old node stays until the new one has delivered its work, and the new one fetches all data.
+Result<void> check_room(const StateDirectory& directory) {
+  std::uint64_t old_bytes = 0;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry :
+       fs::directory_iterator(directory / layout::kSegments, ignored)) {
+    old_bytes += entry.file_size();
+  }
+  const fs::space_info space = fs::space(directory.path());
+  const std::uint64_t needed = old_bytes + reserve_of(space.capacity);
+  if (space.available >= needed) return {};
+  return fail(std::errc::no_space_on_device,
+              "cannot rejoin: that needs {} beside the old node, and the disk has {} free\n"
+              "Free some space, or move {} to a larger disk.",
+              format_size(needed), format_size(space.available), printable_path(directory.path()));
+}
+
 Result<void> replace_node(const StateDirectory& directory, const Token& token,
                           const Descriptor& stop_signals) {
   const Result<NewNode> node = successor_of(directory);
   PATCHFS_TRY(node);
   const fs::path path = directory / layout::kSuccessor;
-  if (read_small_file(path / layout::kJoining) != name_of(token))
+  if (read_small_file(path / layout::kJoining) != name_of(token)) {
+    PATCHFS_TRY(check_room(directory));
     PATCHFS_TRY(abandon_successor(directory));
+  }
   {
     const Result<StateDirectory> successor = get_admitted(path, token, *node, stop_signals);
     PATCHFS_TRY(successor);
@@ -59,8 +80,8 @@ Result<void> let_go(const fs::path& former, bool is_done_with) {
   if (is_done_with) return discard_former(former);
   return set_aside(former).map([](const fs::path& kept) {
     fmt::print(
-        "The old node may hold work that is not in the volume, so it is kept in {}.\n"
-        "Delete that when you no longer need it.\n",
+        "The old node may hold work that is not in the volume, so it is kept.\n"
+        "Look at it with `patchfsd {} MOUNTPOINT`, and delete it when you no longer need it.\n",
         printable_path(kept));
   });
 }

@@ -74,7 +74,7 @@ Result<void> abandon_successor(const StateDirectory& directory) {
   if (!check_initialised(path)) return remove_tree(path);
   if (is_present(path / layout::kJoining)) PATCHFS_TRY(remove_file(path / layout::kJoining));
   if (!is_present(path / layout::kSalvaged))
-    PATCHFS_TRY(write_new_file(path / layout::kSalvaged, ""));
+    PATCHFS_TRY(write_new_file(path / layout::kSalvaged, kAllSalvaged));
   return move(path, unused_name(directory.path(), layout::kFormer));
 }
 
@@ -87,6 +87,8 @@ Result<void> discard_former(const fs::path& former) {
 
 Result<fs::path> set_aside(const fs::path& former) {
   fs::path kept = unused_name(former.parent_path(), layout::kKept);
+  if (!is_present(former / layout::kSettings))
+    PATCHFS_TRY(write_new_file(former / layout::kSettings, ""));
   PATCHFS_TRY(move(former, kept));
   return kept;
 }

@@ -7,6 +7,9 @@
 
 namespace patchfs {
 
+// In a former node's mark. Any other text, such as one cut short, means that it must be kept.
+constexpr ByteView kAllSalvaged = "all\n";
+
 // Moves the directory's node into a new `former.N`, and the node in `successor` to where it was.
 // `token_name` is kept with the former.
 Result<void> swap_in_successor(const StateDirectory& directory, ByteView token_name);
@@ -16,7 +19,7 @@ Result<void> finish_swap(const StateDirectory& directory);
 // For a successor that another token began. If it may be a member, it becomes a former node.
 Result<void> abandon_successor(const StateDirectory& directory);
 Result<void> discard_former(const std::filesystem::path& former);
-// Renames it to `kept.N`, which nothing reads again, and returns that.
+// Renames it to `kept.N`, which only its own daemon reads again, and returns that.
 Result<std::filesystem::path> set_aside(const std::filesystem::path& former);
 
 }  // namespace patchfs

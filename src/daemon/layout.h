@@ -27,7 +27,7 @@ constexpr std::string_view kSwappingIn = "successor.2";
 // Then a number. The first holds an old node until its work is delivered, the second for good.
 constexpr std::string_view kFormer = "former.";
 constexpr std::string_view kKept = "kept.";
-// In a former node, once its work is in the new one. Not empty if some may have been left out.
+// In a former node, once its work is in the new one. It says whether that was all of it.
 constexpr std::string_view kSalvaged = "salvaged";
 
 }  // namespace patchfs::layout

@@ -2,15 +2,11 @@
 
 #include <algorithm>
 
+#include "node/reserve.h"
 #include "node/state.h"
 
 namespace patchfs {
 namespace {
-
-// New data stops short of a full disk, which leaves room to delete, promise and compact.
-std::uint64_t reserve_of(std::uint64_t total_bytes) {
-  return std::min<std::uint64_t>(total_bytes / 4, 1024 * kMiB);
-}
 
 // A row can dirty a whole page, and the pages that a commit frees are of no use to the next. So
 // commits need this many times the memory of their rows.

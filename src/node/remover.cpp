@@ -76,7 +76,9 @@ Result<bool> Remover::await_other() {
   const auto peer = state_.replicator.peers().find(member_);
   if (peer == state_.replicator.peers().end()) return false;
   const bool has_answered = log.acknowledged.number > earlier_word_ && log.floor > notice_.stamp;
-  if (has_answered && manner_ == Manner::unless_running) {
+  const bool is_running =
+      has_answered || (state_.reaches(member_) && now() - began_ > kFetchPatience);
+  if (is_running && manner_ == Manner::unless_running) {
     phase_ = Phase::spared;
     return false;
   }

@@ -20,10 +20,10 @@ Salvage::Salvage(Node& former, Node& node)
       state_(*node.state_),
       past_({former_.logs, former.tree()}, {state_.logs, node.tree()}),
       graft_(former.tree(), past_, state_.queue, state_.environment.clock) {
-  if (const auto incarnation = superseded_incarnation(former_.store.rows())) {
-    findings_.is_partial =
-        past_.doubt({former_.logs, former.tree()}, *incarnation, {state_.logs, node.tree()});
-  }
+  const CommonPast::Side then{former_.logs, former.tree()};
+  const CommonPast::Side volume{state_.logs, node.tree()};
+  findings_.is_partial |= past_.doubt(then, superseded_incarnation(former_.store.rows()), volume);
+  findings_.is_partial |= past_.anticipate(then, volume);
   const auto has_unsent = [&](const auto& log) {
     return log.second.shown > past_.length_of(log.first);
   };
@@ -123,6 +123,8 @@ void Salvage::survey_link(Id id) {
   if (past_.includes(link.stamp) && past_.includes(*version)) return;
   const Extents extents = content_of(tree, *version);
   if (total_length(extents) != version->filled) throw StoreDamaged("a file's rows are missing");
+  // Damage must show before anything is deleted to make way for this file.
+  scan_group(tree, link.inode, Kind::xattr, [](Row /*xattr*/) { return true; });
   File& file = files_.emplace_back(id);
   for (const Extent& extent : extents) {
     if (extent.chunk) file.chunks.push_back(*extent.chunk);

@@ -26,16 +26,36 @@ void CommonPast::cut_at_beginnings(const View& tree, const View& other) {
   });
 }
 
-bool CommonPast::doubt(const Side& copied, std::uint64_t incarnation, const Side& other) {
+bool CommonPast::doubt(const Side& copied, std::optional<std::uint64_t> superseded,
+                       const Side& other) {
   const NodeId node = copied.logs.self();
   const std::uint64_t sure = copied.logs.own().passed;
-  if (length_of(node) <= sure ||
-      !other.tree.get(make_key(kVolume, Kind::beginning, node, incarnation)))
+  const std::uint64_t length = length_of(node);
+  if (length <= sure) return false;
+  const Log& theirs = *other.logs.find(node);
+  const Stamp last = copied.logs.patch(node, length).stamp;
+  const bool fits = length == theirs.shown ? last == theirs.floor : last < theirs.floor;
+  if (fits &&
+      !(superseded && other.tree.get(make_key(kVolume, Kind::beginning, node, *superseded))))
     return false;
   Stamp before = copied.logs.patch(node, sure + 1).stamp;
   --before.time_ns;
   ends_[node] = {sure, before};
   return true;
+}
+
+bool CommonPast::anticipate(const Side& ahead, const Side& behind) {
+  bool is_any = false;
+  for (auto& [node, end] : ends_) {
+    const Log& ours = *ahead.logs.find(node);
+    const Log& theirs = *behind.logs.find(node);
+    if (node == ahead.logs.self() || theirs.removal || end.number != theirs.shown ||
+        ours.shown <= end.number)
+      continue;
+    end = {ours.shown, ours.floor};
+    is_any = true;
+  }
+  return is_any;
 }
 
 std::uint64_t CommonPast::length_of(NodeId node) const {

@@ -18,9 +18,13 @@ class CommonPast {
   CommonPast(const Side& one, const Side& other);
 
   // A machine that is copied with its memory branches in the middle of an incarnation, where no row
-  // marks it. If both sides have patches of that one, only what every member had is sure to be
-  // common. Returns whether that leaves any in doubt.
-  bool doubt(const Side& copied, std::uint64_t incarnation, const Side& other);
+  // marks it. The signs are that its stamps do not fit the other side's, or that the incarnation
+  // which was `superseded` has patches there. Then only what every member had is sure to be common.
+  // Returns whether that leaves any in doubt.
+  bool doubt(const Side& copied, std::optional<std::uint64_t> superseded, const Side& other);
+  // Takes as common what `ahead` has of other members, who are yet to deliver it to `behind`.
+  // Returns whether there was any.
+  bool anticipate(const Side& ahead, const Side& behind);
 
   [[nodiscard]] std::uint64_t length_of(NodeId node) const;
   [[nodiscard]] bool includes(const Stamp& stamp) const;

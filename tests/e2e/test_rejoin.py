@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from faults import contents, write_safely
+from faults import contents, small_disk, write_safely
 from harness import (
     KIB,
     MIB,
@@ -226,7 +226,7 @@ def test_rejoin_is_the_way_back_from_a_ruined_database(pair: Pair, spared_bytes:
     oslo.wait_until_at_rest()
 
 
-def test_unsent_bytes_that_are_lost_are_named_and_replace_nothing(pair: Pair):
+def test_unsent_bytes_that_are_lost_are_named_and_replace_nothing(pair: Pair, cluster: Cluster):
     oslo, lima, link = pair
     (lima / "file").write_text("sent")
     lima.sync()
@@ -240,3 +240,17 @@ def test_unsent_bytes_that_are_lost_are_named_and_replace_nothing(pair: Pair):
     link.heal()
     assert "cannot read: file\n" in rejoin(lima, oslo)
     assert contents(oslo.mount) == {"file": b"sent", "small": b"rides in its patch"}
+    kept = cluster.site("kept", lima.state / "kept.1")
+    kept.start()
+    assert (kept / "file").stat().st_size == MIB
+
+
+def test_a_disk_without_room_for_both_nodes_is_refused_at_once(cluster: Cluster):
+    with small_disk(cluster, 48 * MIB) as disk:
+        oslo = cluster.found("oslo")
+        lima = cluster.join("lima", oslo, state=disk.state)
+        (lima / "file").write_bytes(os.urandom(20 * MIB))
+        lima.stop()
+        assert "larger disk" in failure_of("rejoin", lima.state, oslo.invite())
+        lima.start()
+        converge(oslo, lima)

@@ -90,6 +90,22 @@ TEST_CASE_METHOD(Outcast, "a file that was linked aside and then saved anew keep
   CHECK(rejoin() == own);
 }
 
+TEST_CASE_METHOD(ThreeSites, "a rejoin leaves to a member the work that it has yet to deliver") {
+  cluster.partition({{&lima, &pune}});
+  write(pune, "f", "deleted since");
+  write(lima, "own", "1");
+  REQUIRE(lima.kernel().find("f"));
+  pune.crash(Crash::kill);
+  lima.shut_down();
+  cluster.heal();
+  CHECK(cluster.salvage(lima, cluster.replace(lima, oslo)).is_partial);
+  pune.restart();
+  pune.step();
+  REQUIRE(pune.kernel().unlink("f"));
+  cluster.settle();
+  CHECK(tree_at(oslo) == "own \"1\"\n");
+}
+
 struct BackedUp : ThreeSites {
   BackedUp() {
     write(pune, "f", "old");
