@@ -140,7 +140,7 @@ Id Graft::find_or_make(Id id, const Link& link) {
   const auto source = load<Inode>(former_, link.inode);
   const auto version = load<Version>(former_, source.version);
   if (const auto there = load<Inode>(volume_, link.inode); there.names > 0) {
-    if (past_.includes(version) || holds_same(link.inode, source)) return link.inode;
+    if (past_.includes_bytes(former_, version) || holds_same(link.inode, source)) return link.inode;
     if (S_ISREG(source.mode) && S_ISREG(there.mode) && is_given_up(there, link.inode)) {
       fill(link.inode, source);
       ++counts_.files;

@@ -123,6 +123,7 @@ void Salvage::survey_link(Id id) {
   if (past_.includes(link.stamp) && past_.includes(*version)) return;
   const Extents extents = content_of(tree, *version);
   if (total_length(extents) != version->filled) throw StoreDamaged("a file's rows are missing");
+  if (past_.includes(link.stamp) && past_.includes_bytes(tree, *version)) return;
   // Damage must show before anything is deleted to make way for this file.
   scan_group(tree, link.inode, Kind::xattr, [](Row /*xattr*/) { return true; });
   File& file = files_.emplace_back(id);
@@ -188,8 +189,12 @@ void Salvage::repeat_deletions() {
   guarded([&] {
     scan_graves(tree, {}, kEndOfTime, [&](const Stamp& stamp, Id id) {
       if (past_.includes(stamp)) return true;
-      if (const auto link = load<Link>(tree, id); link.died == stamp && !link.alias)
-        links.push_back(id);
+      const auto link = load<Link>(tree, id);
+      // A copy that went only for being like its winner may be the last of those bytes by now.
+      const auto version = load<Version>(tree, load<Inode>(tree, link.inode).version);
+      const bool was_tidied =
+          version.is_within(version.covered) && !version.is_within(version.covered_by_user);
+      if (link.died == stamp && !link.alias && !was_tidied) links.push_back(id);
       return true;
     });
   });

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tree/extents.h"
+
 namespace patchfs {
 
 CommonPast::CommonPast(const Side& one, const Side& other) {
@@ -72,6 +74,14 @@ bool CommonPast::includes(const Version& version) const {
   return includes(version.stamp) && std::ranges::all_of(version.appends, [&](Mark mark) {
            return mark.number <= length_of(mark.node);
          });
+}
+
+bool CommonPast::includes_bytes(const View& tree, const Version& version) const {
+  const auto is_common = [&](const Extent& extent) {
+    return !extent.append || extent.append->number <= length_of(extent.append->node);
+  };
+  return includes(version) ||
+         (includes(version.stamp) && std::ranges::all_of(content_of(tree, version), is_common));
 }
 
 }  // namespace patchfs

@@ -29,6 +29,8 @@ class CommonPast {
   [[nodiscard]] std::uint64_t length_of(NodeId node) const;
   [[nodiscard]] bool includes(const Stamp& stamp) const;
   [[nodiscard]] bool includes(const Version& version) const;  // With all its appends.
+  // But for appends of nothing, by which a Tidy marks the winner.
+  [[nodiscard]] bool includes_bytes(const View& tree, const Version& version) const;
 
  private:
   struct End {

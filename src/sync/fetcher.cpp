@@ -19,7 +19,10 @@ void Fetcher::hurry(const ChunkId& chunk) {
 }
 
 void Fetcher::arrived(const ChunkId& chunk, Instant now) {
-  if (asks_.erase(chunk) > 0) last_answer_ = now;
+  if (const auto ask = asks_.find(chunk); ask != asks_.end()) {
+    last_answer_ = {ask->second.sent, now};
+    asks_.erase(ask);
+  }
   lost_.erase(chunk);
 }
 
@@ -28,7 +31,7 @@ void Fetcher::lacked(const ChunkId& chunk, NodeId peer, Instant now) {
   if (ask == asks_.end() || !ask->second.source || ask->second.source->node != peer) return;
   ask->second.lacking.push_back(peer);
   ask->second.source.reset();
-  last_answer_ = now;
+  last_answer_ = {ask->second.sent, now};
 }
 
 void Fetcher::refill(Instant now) {
@@ -45,7 +48,9 @@ bool Fetcher::is_pending(const Ask& ask, std::span<const Source> sources, Instan
   if (!ask.source) return false;
   const auto source = std::ranges::find(sources, ask.source->node, &Source::node);
   if (source == sources.end()) return false;
-  const Duration waited = now - std::max(ask.sent, last_answer_);
+  // Only answers to what was asked no later can have held this one up.
+  const Duration waited =
+      now - (last_answer_.asked <= ask.sent ? std::max(ask.sent, last_answer_.came) : ask.sent);
   if (ask.urgent) return waited < tuning_.silence;
   const bool busy = now - source->stream_heard < tuning_.silence;
   return source->stream == ask.source->stream &&

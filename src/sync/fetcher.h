@@ -54,7 +54,10 @@ class Fetcher {
   absl::btree_set<ChunkId> lost_;
   std::optional<ChunkId> cursor_;  // Of the pass over the missing chunks.
   Instant next_pass_;
-  Instant last_answer_;
+  struct {
+    Instant asked;
+    Instant came;
+  } last_answer_;
 };
 
 }  // namespace patchfs

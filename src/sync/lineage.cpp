@@ -10,9 +10,22 @@ constexpr ByteView kSupersededKey = "superseded";  // The value is the incarnati
 }  // namespace
 
 Lineage::Lineage(Buffer& rows, const Logs& logs, const Frontiers& frontiers, const Clock& clock,
-                 std::uint64_t incarnation)
-    : rows_(rows), logs_(logs), frontiers_(frontiers), clock_(clock), incarnation_(incarnation) {
+                 std::uint64_t incarnation, Duration longest_delay)
+    : rows_(rows),
+      logs_(logs),
+      frontiers_(frontiers),
+      clock_(clock),
+      incarnation_(incarnation),
+      longest_delay_(longest_delay) {
   if (superseded_incarnation(rows)) superseded_.emplace();
+  note_passed();
+  long_passed_ = passed_;
+}
+
+void Lineage::note_passed() {
+  long_passed_ = std::exchange(passed_, {});
+  for (const auto& [node, log] : logs_.all()) passed_.push_back({node, log.passed});
+  passed_noted_ = clock_.now();
 }
 
 std::optional<std::uint64_t> superseded_incarnation(const Rows& rows) {
@@ -31,6 +44,7 @@ void Lineage::examine(Peer& peer, std::span<const LogReport> changed, bool whole
   if (const auto log = std::ranges::find_if(changed, has_branched); log != changed.end()) {
     peer.branched = log->node;
   }
+  if (clock_.now() - passed_noted_ > longest_delay_) note_passed();
   peer.restored = find_restored(peer);
   peer.split = describe_split(peer);
 }
@@ -49,7 +63,8 @@ Restored Lineage::find_restored(const Peer& peer) {
 
   const auto was_dropped = [&](const LogReport& theirs) {
     const Log* log = logs_.find(theirs.node);
-    return log != nullptr && !log->removal && theirs.held < log->passed;
+    return log != nullptr && !log->removal && theirs.held < log->passed &&
+           includes(long_passed_, {theirs.node, theirs.held + 1});
   };
   return std::ranges::any_of(peer.report.logs, was_dropped) ? Restored::receiver
                                                             : Restored::neither;

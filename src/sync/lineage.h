@@ -12,7 +12,7 @@ namespace patchfs {
 class Lineage {
  public:
   Lineage(Buffer& rows, const Logs& logs, const Frontiers& frontiers, const Clock& clock,
-          std::uint64_t incarnation);
+          std::uint64_t incarnation, Duration longest_delay);
 
   // Sets the peer's findings and its `split`. `changed` is what its report has just said of logs.
   void examine(Peer& peer, std::span<const LogReport> changed, bool whole);
@@ -21,6 +21,7 @@ class Lineage {
   [[nodiscard]] const std::optional<Instant>& superseded() const { return superseded_; }
 
  private:
+  void note_passed();
   [[nodiscard]] Restored find_restored(const Peer& peer);
   [[nodiscard]] std::string describe_split(const Peer& peer) const;
 
@@ -30,6 +31,13 @@ class Lineage {
   const Clock& clock_;
   std::uint64_t incarnation_;
   std::optional<Instant> superseded_;
+
+  // News of a peer can overtake its report by another way. So a report is held only to what every
+  // member had some time ago.
+  Duration longest_delay_;
+  Marks long_passed_;
+  Marks passed_;
+  Instant passed_noted_;
 };
 
 // The incarnation that learnt that its node is superseded, if any did.

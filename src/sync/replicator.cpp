@@ -38,7 +38,8 @@ Replicator::Replicator(Parts parts, std::uint64_t seed, const SyncTuning& tuning
       random_(seed),
       routes_(parts.logs, parts.frontiers, tuning),
       neighbours_(parts.logs, routes_, parts.clock, tuning),
-      lineage_(parts.rows, parts.logs, parts.frontiers, parts.clock, parts.queue.incarnation()),
+      lineage_(parts.rows, parts.logs, parts.frontiers, parts.clock, parts.queue.incarnation(),
+               tuning.silence),
       is_silent_(is_superseded()),
       standing_(current_standing()) {}
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from harness import KIB, MIB, Cluster, Site, is_mounted
+from harness import KIB, MIB, Cluster, Site, is_mounted, wait_until
 from needs import require, require_programs, require_root
 
 EXT4_IOC_SHUTDOWN = 0x8004587D
@@ -33,7 +33,9 @@ class Disk:
         subprocess.run(["mount", "-o", "loop", self._image, self.path], check=True)
 
     def unmount(self) -> None:
-        subprocess.run(["umount", self.path], check=True)
+        # The child of a daemon that was killed has the database mapped until it ends too.
+        umount: list[str | Path] = ["umount", self.path]
+        wait_until(lambda: subprocess.run(umount, check=False).returncode == 0, "an idle disk")
 
     def lose_power(self) -> None:
         """Drops all that was not synced, and comes back. Requires: nothing uses the disk."""

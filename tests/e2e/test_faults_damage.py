@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from faults import contents
-from harness import KIB, MIB, Pair, Site, run, sitectl, snapshot, wait_until
+from harness import KIB, MIB, Pair, Site, is_mounted, run, sitectl, snapshot, wait_until
 from needs import fails_with
 
 DATA = random.Random(0).randbytes(3 * MIB)
@@ -131,7 +131,7 @@ def test_flipped_bits_in_the_database_never_show_as_data(site: Site, pages: int)
             shown = snapshot(site.mount) if "is running" in site.log() else None
         except OSError:
             shown = None
-        if shown is None:
+        if shown is None or not is_mounted(site.mount):
             assert site.wait() == 1 and explains_damage(site.log()), seed
             noticed += 1
         else:

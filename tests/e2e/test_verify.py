@@ -75,8 +75,8 @@ def test_a_lost_row_fails_the_digest(site: Site):
     database = site.state / "metadata.mdb"
     data, size = bytearray(database.read_bytes()), os.sysconf("SC_PAGE_SIZE")
     for page in range(0, len(data), size):
-        if struct.pack(">Q", 0x11223344) in data[page : page + size]:
-            (end_of_index,) = struct.unpack_from("H", data, page + 12)
+        end_of_index, start_of_rows = struct.unpack_from("HH", data, page + 12)
+        if struct.pack(">Q", 0x11223344) in data[page + start_of_rows : page + size]:
             struct.pack_into("H", data, page + 12, end_of_index - 2)
     database.write_bytes(data)
     site.start()

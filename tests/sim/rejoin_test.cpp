@@ -57,6 +57,37 @@ TEST_CASE_METHOD(Outcast, "a rejoin revives nothing that others deleted") {
   CHECK(rejoin() == "b \"b\"\nd/\nd/new \"new\"\n");
 }
 
+TEST_CASE_METHOD(ThreeSites, "a rejoin takes the tidying of a twin copy for no one's work") {
+  cluster.partition({});
+  write(oslo, "f", "same");
+  write(pune, "f", "same");
+  const auto held = pune.kernel().open("f").value();  // Which keeps it from being tidied.
+  cluster.heal();
+  cluster.sync();
+  cluster.partition({{&oslo, &lima}});
+  pune.kernel().close(held);
+  cluster.run_for(2s);
+  REQUIRE(tree_at(pune) == "f \"same\"\n");
+  REQUIRE(pune.fsync());
+  pune.shut_down();
+
+  REQUIRE(oslo.kernel().unlink("f"));
+  const std::string before = tree_at(oslo);
+  cluster.salvage(pune, cluster.replace(pune, oslo));
+  cluster.settle();
+  CHECK(tree_at(oslo) == before);
+}
+
+TEST_CASE_METHOD(ThreeSites, "a report that is overtaken is no sign of a restored backup") {
+  cluster.network().route(lima, oslo).delay = 3s;
+  cluster.network().block(oslo, lima);
+  cluster.run_for(10s);
+  for (int round = 0; round < 10; ++round) {
+    write(pune, "f", std::to_string(round));
+    for (const PeerStatus& peer : oslo.inspect().status().peers) CHECK(peer.problem.empty());
+  }
+}
+
 TEST_CASE_METHOD(Outcast, "a rejoin buries nothing that others changed") {
   for (const Path path : {"a", "b", "new"}) write(oslo, path, "oslo");
   for (const Path path : {"a", "new"}) write(pune, path, "pune");
