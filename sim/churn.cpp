@@ -61,6 +61,35 @@ void Churn::remove() {
   is_needed_ = true;
 }
 
+void Churn::strand_cache(absl::FunctionRef<void(User&)> work) {
+  Host& cache = any_but_founder();
+  const auto is_ready = [](const Host& host) {
+    return !host.is_knocking() && (!host.is_member() || host.is_ready());
+  };
+  if (is_needed_ || !cache.is_mounted() || !cache.options().cache_bytes ||
+      cluster_.hosts().size() > kMaxHostsBefore || !std::ranges::all_of(cluster_.hosts(), is_ready))
+    return;
+  witness_.trace.add("{} stays away", cache.name());
+  witness_.coverage.add(Event::lapse);
+  faults_.connect_all();
+  std::vector<Host*> others = cluster_.members();
+  std::erase(others, &cache);
+  cluster_.partition({others});
+  cluster_.sync(others);
+  work(users_[cache.index()]);
+  work(users_[0]);
+  is_needed_ = true;
+
+  founder().node().set({.max_absence_seconds = 8});
+  cluster_.run_until("the cache lapses",
+                     [&] { return lists(founder().inspect().status().removed, cache); });
+  founder().node().set({.max_absence_seconds = 3600});
+  cluster_.heal();
+  cluster_.run_until("the cache is offered a way back",
+                     [&] { return cache.inspect().readmission().has_value(); });
+  tickets_[cache.index()] = cache.inspect().readmission();
+}
+
 bool Churn::start_backup() {
   const std::optional<Backup> backup = std::exchange(backup_, std::nullopt);
   if (!backup || !backup->host->is_member()) return false;
@@ -182,7 +211,7 @@ void Churn::resolve() {
 void Churn::rejoin(Host& old) {
   witness_.trace.add("{} rejoins", old.name());
   witness_.coverage.add(Event::rejoin);
-  Host& host = cluster_.replace(old, founder());
+  Host& host = cluster_.replace(old, founder(), tickets_[old.index()]);
   adopt(host);
   if (!host.is_mounted() || !old.former().is_ready()) return;
 

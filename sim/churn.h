@@ -28,6 +28,9 @@ class Churn {
   // At the start of a calm. Sees the removals through, checks that whoever is out has been told,
   // and has them rejoin.
   void resolve();
+  [[nodiscard]] bool is_under_way() const { return is_needed_; }
+  // Cuts a cache off until it is removed for its absence, if there is one. Requires: no faults.
+  void strand_cache(absl::FunctionRef<void(User&)> work);
   // At the end of a calm, starts a backup that the storm took, if any. Returns whether it did.
   bool start_backup();
 
@@ -56,7 +59,8 @@ class Churn {
   std::uint64_t removals_left_ = 0;
   bool takes_backup_ = false;
   std::optional<Backup> backup_;
-  std::vector<Host*> gone_;  // Shut down, and still members.
+  std::vector<Host*> gone_;                              // Shut down, and still members.
+  std::map<std::size_t, std::optional<Token>> tickets_;  // Of lapsed caches.
   bool is_needed_ = false;
   bool has_unsent_names_ = false;
 };

@@ -20,11 +20,15 @@ bool show_the_same(const std::vector<Host*>& hosts) {
   return std::ranges::all_of(hosts, [&](const Host* host) { return shown(host) == first; });
 }
 
+bool is_at_rest(const std::optional<CacheStatus>& cache) {
+  return !cache || cache->unsent_bytes == 0;
+}
+
 bool is_idle(const Host* host, bool is_whole) {
   if (host->is_committing() || host->is_removing()) return false;
   const Status status = host->inspect().status();
   return status.queue_patches == 0 && status.waiting_patches == 0 && status.kept_patches == 0 &&
-         (status.chunks.missing_chunks == 0 || !is_whole) &&
+         (!is_whole || (status.chunks.missing_chunks == 0 && is_at_rest(status.cache))) &&
          std::ranges::all_of(status.removed, &RemovedStatus::is_final) &&
          !(status.has_graves && status.history_seconds == 0);
 }
@@ -51,14 +55,18 @@ Host& Cluster::add_blank(HostOptions options) {
 }
 
 void Cluster::invite(Host& sponsor, Host& newcomer, std::optional<NodeId> replaces) {
-  const Result<Token> token = sponsor.node().invite(24h, newcomer.options().keyless);
+  const Result<Token> token = sponsor.node().invite(24h, newcomer.options().role());
   if (!token) throw Violation("join", "{} cannot invite: {}", sponsor.name(), token.error().what);
   if (sponsor.fsync()) newcomer.knock_with(*token, replaces, hosts_.front().id());
 }
 
-Host& Cluster::replace(Host& old, Host& sponsor) {
+Host& Cluster::replace(Host& old, Host& sponsor, const std::optional<Token>& token) {
   old.shut_down();
   Host& host = add_blank(old.options());
+  if (token) host.knock_with(*token, old.id());
+  run_until("the sponsor answers", [&] { return !host.is_knocking(); });
+  if (token && !host.is_member())
+    throw Violation("rejoin", "{} is not readmitted: {}", host.name(), host.refusal());
   while (!host.is_member()) {
     invite(sponsor, host, old.id());
     run_until("the sponsor answers", [&] { return !host.is_knocking(); });

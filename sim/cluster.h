@@ -39,7 +39,7 @@ class Cluster {
 
   // The halves of a rejoin. The first shuts `old` down, and returns the host in its place. The
   // second requires that no one has used that host's kernel.
-  Host& replace(Host& old, Host& sponsor);
+  Host& replace(Host& old, Host& sponsor, const std::optional<Token>& token = {});
   Salvage::Findings salvage(Host& old, Host& host);
 
   std::deque<Host>& hosts() { return hosts_; }

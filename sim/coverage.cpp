@@ -70,6 +70,12 @@ constexpr auto kNames = std::to_array<std::string_view>({
     "file brought in by rejoin",
     "restored backup",
     "clone",
+    "cache hit",
+    "cache miss",
+    "eviction",
+    "full cache",
+    "pin",
+    "cache away too long",
 });
 static_assert(kNames.size() == kConflictRows + kEvents);
 

@@ -53,8 +53,14 @@ enum class Event : std::uint8_t {
   salvaged_file,
   restore,
   clone,
+  cache_hit,
+  cache_miss,
+  eviction,
+  full_cache,
+  pin,
+  lapse,
 };
-constexpr std::size_t kEvents = static_cast<std::size_t>(Event::clone) + 1;
+constexpr std::size_t kEvents = static_cast<std::size_t>(Event::lapse) + 1;
 
 // What a user did, in the terms of the table of conflicts.
 struct Act {

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "chunks/chunk_rows.h"
 #include "chunks/memory_segments.h"
 #include "sim/random.h"
 #include "store/memory_database.h"
@@ -28,6 +29,9 @@ class Disk final : public Database, public Segments {
 
   [[nodiscard]] bool is_blank() const { return blank_; }
   [[nodiscard]] std::uint64_t segment_bytes() const { return segments_.used_bytes(); }
+  [[nodiscard]] bool has_chunk(const ChunkId& chunk) const {
+    return get(Table::chunks, chunk_rows::location_key(chunk)).has_value();
+  }
   [[nodiscard]] std::uint64_t count_rows(Table table) const;
 
   // After `steps` more that succeed, one fails with EIO.

@@ -120,7 +120,8 @@ std::unique_ptr<Node> Host::open() {
     if (observer()) observer()->issued(*this, patch);
   };
   return std::make_unique<Node>(Environment{identity_, key_ ? &*key_ : nullptr, *this, disk_, disk_,
-                                            world_.random.next(), options_.tuning, on_issue});
+                                            world_.random.next(), options_.tuning, on_issue,
+                                            options_.cache_bytes.value_or(0)});
 }
 
 void Host::start() {
@@ -145,6 +146,19 @@ Result<void> Host::remove(NodeId member, Remover::Manner manner) {
   return Remover::begin(node(), member, manner).map([&](const Remover& remover) {
     remover_.emplace(remover);
   });
+}
+
+Result<void> Host::pin(Path path, Pinner::Term term) {
+  Result<Pinner> pinner = Pinner::begin(node(), path, term);
+  PATCHFS_TRY(pinner);
+  for (const Instant began = now(); pinner->phase() != Pinner::Phase::done;) {
+    if (now() - began > kFsyncPatience)
+      throw Violation("progress", "a pin at {} does not end", name());
+    PATCHFS_TRY(pinner->advance());
+    step_at(now());
+    std::ignore = world_.timeline.run_until([] { return false; }, 5ms);
+  }
+  return {};
 }
 
 void Host::advance_removal() {
@@ -205,7 +219,15 @@ void Host::step() {
   next_step_ = Instant::max();
   Effects effects = node_->step();
   is_ready_ = node_->is_ready();
-  if (!kernel_ && is_ready_ && key_) kernel_.emplace(node_->volume(), [this] { step_at(now()); });
+  if (!kernel_ && is_ready_ && key_) {
+    kernel_.emplace(
+        node_->volume(), [this] { step_at(now()); },
+        [this](Duration waited) {
+          if (waited >= read_patience_) return false;
+          std::ignore = world_.timeline.run_until([] { return false; }, Kernel::kRetryTime);
+          return true;
+        });
+  }
   if (effects.contacts) contacts_ = *std::move(effects.contacts);
   for (Frame& frame : effects.sends) world_.network.send(*this, std::move(frame));
   if (effects.commit) start_commit(*effects.commit);

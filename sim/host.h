@@ -6,6 +6,7 @@
 #include <string>
 
 #include "node/node.h"
+#include "node/pinner.h"
 #include "node/remover.h"
 #include "sim/disk.h"
 #include "sim/kernel.h"
@@ -39,9 +40,14 @@ struct HostOptions {
   std::string site;  // If not as its name.
   bool listens = true;
   bool keyless = false;
+  std::optional<std::uint64_t> cache_bytes;  // Makes it a cache.
   Tuning tuning;
   Duration commit_time = std::chrono::milliseconds(4);    // At most; each is drawn anew.
   Duration withdraw_time = std::chrono::milliseconds(1);  // Likewise.
+
+  [[nodiscard]] Role role() const {
+    return cache_bytes ? Role::cache : keyless ? Role::keyless : Role::server;
+  }
 };
 
 enum class Crash : std::uint8_t { kill, power_loss };
@@ -63,9 +69,15 @@ class Host final : public Endpoint, public Clock {
   [[nodiscard]] bool is_removing() const { return remover_.has_value(); }
   [[nodiscard]] const Result<Remover::Phase>& removal() const { return removal_; }  // The last.
 
+  // Lets time pass until it has ended. Requires: is_ready(), and nothing crashes it meanwhile.
+  Result<void> pin(Path path, Pinner::Term term = Pinner::Term::for_good);
+
   // Stops for good. Its node can still be read, as a rejoin reads a former state.
   void shut_down();
   Node& former();
+
+  // From now on a read waits this long for its bytes, as on a real mount.
+  void set_read_patience(Duration patience) { read_patience_ = patience; }
 
   // Stops at once, in the middle of a commit if one is out. Requires: is_up().
   void crash(Crash how);
@@ -156,6 +168,7 @@ class Host final : public Endpoint, public Clock {
   Instant next_step_ = Instant::max();
   bool committing_ = false;
   std::optional<Commit> commit_;  // Handed out, and not yet run.
+  Duration read_patience_{};
   Counts counts_;
 };
 

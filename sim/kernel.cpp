@@ -21,8 +21,8 @@ std::string describe(const Stat& stat) {
 
 }  // namespace
 
-Kernel::Kernel(Volume& volume, std::function<void()> on_call)
-    : volume_(volume), on_call_(std::move(on_call)) {
+Kernel::Kernel(Volume& volume, std::function<void()> on_call, std::function<bool(Duration)> waits)
+    : volume_(volume), on_call_(std::move(on_call)), waits_(std::move(waits)) {
   held_[kRootFile].opens = 1;  // Never forgotten.
 }
 
@@ -359,7 +359,12 @@ Result<Stat> Kernel::stat(FileId file) {
 }
 
 Result<Bytes> Kernel::read(FileId file, std::uint64_t offset, std::size_t length) {
-  return volume().read(file, offset, length);
+  volume().will_read(file, offset, length);
+  for (Duration waited{};; waited += kRetryTime) {
+    Result<Bytes> bytes = volume().read(file, offset, length);
+    if (bytes || bytes.error().code != std::errc::resource_unavailable_try_again || !waits_(waited))
+      return bytes;
+  }
 }
 
 Result<Bytes> Kernel::read_all(FileId file) {

@@ -23,7 +23,11 @@ using Path = std::string_view;  // From the root, which is empty.
 class Kernel {
  public:
   // `on_call` runs before each use of the volume, so that the host can have the node step after it.
-  Kernel(Volume& volume, std::function<void()> on_call);
+  // `waits` lets kRetryTime pass for a read that lacks bytes, unless it has waited long enough.
+  Kernel(
+      Volume& volume, std::function<void()> on_call,
+      std::function<bool(Duration)> waits = [](Duration /*waited*/) { return false; });
+  static constexpr Duration kRetryTime = std::chrono::milliseconds(5);
 
   Result<Found> find(Path path);
   Result<std::vector<Listed>> list(Path directory);  // By name, without "." and "..".
@@ -98,6 +102,7 @@ class Kernel {
 
   Volume& volume_;
   std::function<void()> on_call_;
+  std::function<bool(Duration)> waits_;
   std::map<FileId, Held> held_;
   bool caching_ = true;
 };

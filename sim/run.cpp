@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sim/caches.h"
 #include "sim/churn.h"
 #include "sim/patch_text.h"
 #include "sim/rows.h"
@@ -55,7 +56,8 @@ class Run {
         random_(seed),
         cluster_(random_.next()),
         witness_{Trace(cluster_.timeline(), echo), History(cluster_.hosts())},
-        workload_(random_, witness_) {}
+        workload_(random_, witness_),
+        caches_(random_, cluster_, witness_) {}
 
   Report perform() {
     try {
@@ -107,15 +109,19 @@ class Run {
 
   void add_host(std::size_t index, const Tuning& shared) {
     std::size_t sponsor = index == 0 ? 0 : random_.below(index);
-    while (sponsor != 0 &&
-           (!hosts()[sponsor].options().listens || hosts()[sponsor].options().keyless))
+    while (sponsor != 0 && (!hosts()[sponsor].options().listens ||
+                            hosts()[sponsor].options().role() != Role::server))
       --sponsor;
     sponsors_.push_back(sponsor);
+    const bool is_cache = index > 0 && random_.one_in(4);
     Host& host = cluster_.add_blank({
         .name = kSiteNames.at(index),
         .site = kSiteNames.at(index > 0 && random_.one_in(4) ? random_.below(index) : index),
         .listens = index == 0 || !random_.one_in(5),
-        .keyless = index > 1 && random_.one_in(5),
+        .keyless = index > 1 && !is_cache && random_.one_in(5),
+        .cache_bytes =
+            is_cache ? std::optional(random_.one_of({2 * kKiB, 4 * kKiB, 16 * kKiB, 1 * kMiB}))
+                     : std::nullopt,
         .tuning = random_.one_in(3) ? any_tuning(random_) : shared,
         .commit_time = random_.one_of<Duration>({1ms, 10ms, 60ms}),
         .withdraw_time = random_.one_of<Duration>({100us, 5ms, 50ms}),
@@ -219,6 +225,10 @@ class Run {
     }
     if (random_.one_in(witness_.model ? 4 : 40)) user.review();
     if (random_.one_in(80)) check_fold(host);
+    // What a removed cache shows may be collected, and damage may take the only copy for a time.
+    if (host.options().cache_bytes && !churn_->is_under_way() && damaged_ == nullptr &&
+        random_.one_in(4))
+      caches_.check_custody(host);
   }
 
   void check_fold(Host& host) const {
@@ -229,12 +239,14 @@ class Run {
   void calm(bool is_last) {
     witness_.trace.add("calm");
     faults_->mend();
+    if (!witness_.model && random_.one_in(4)) churn_->strand_cache([&](User& user) { work(user); });
     churn_->resolve();
     admit(is_last ? hosts().size() : 0);
     for (User& user : users_) {
       if (!user.host().is_mounted()) continue;
       // Other nodes do not keep the bytes of a deleted file for one that has it open.
-      const bool closes_all = is_last || &user.host() == damaged_;
+      const bool closes_all =
+          is_last || &user.host() == damaged_ || user.host().options().cache_bytes;
       while (!user.open_files().empty() && (closes_all || random_.one_in(3))) {
         user.close(user.open_files().back());
       }
@@ -243,12 +255,18 @@ class Run {
     if (Host* host = std::exchange(damaged_, nullptr); host && host->is_ready()) repair(*host);
     judge(is_last);
     witness_.coverage.add_races(std::exchange(witness_.acts, {}));
+    for (Host& host : hosts()) {
+      if (!is_last && host.is_mounted() && host.options().cache_bytes) caches_.change_pins(host);
+    }
     if (!is_last && !churn_->start_backup() && random_.one_in(2)) damage();
   }
 
   void damage() {
     User& user = users_[random_.below(users_.size())];
-    if (!user.host().is_ready() || std::ranges::count_if(hosts(), &Host::is_ready) < 2) return;
+    const auto is_other_server = [&](Host& host) {
+      return &host != &user.host() && host.is_ready() && !host.options().cache_bytes;
+    };
+    if (!user.host().is_ready() || std::ranges::none_of(hosts(), is_other_server)) return;
     while (!user.open_files().empty()) user.close(user.open_files().back());
     if (faults_->damage(user.host())) damaged_ = &user.host();
   }
@@ -272,8 +290,11 @@ class Run {
       if (!host.is_ready()) continue;
       witness_.history.check_fold(host);
       check_drained(host);
+      if (host.options().cache_bytes) caches_.judge(host);
       if (!host.is_mounted() || (first && !is_last)) continue;
+      host.set_read_patience(host.options().cache_bytes ? 10s : 0s);
       const std::optional<Listing> listing = user.review();
+      host.set_read_patience({});
       if (!listing) throw Violation("repair", "{} lacks bytes after the calm", host.name());
       if (first && *first != *listing) {
         throw Violation("convergence", "{} and {} show different trees", hosts()[0].name(),
@@ -335,6 +356,7 @@ class Run {
   std::deque<User> users_;
   std::vector<std::size_t> sponsors_;
   Workload workload_;
+  Caches caches_;
   std::optional<Faults> faults_;
   std::optional<Churn> churn_;
   User* last_user_ = nullptr;

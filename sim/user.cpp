@@ -47,6 +47,12 @@ bool User::accept(const std::string& what, const Result<void>& result, bool may_
   if (result) return true;
   if (result.error().code == std::errc::no_space_on_device && host_.inspect().status().full) {
     witness_.coverage.add(Event::full_writer);
+  } else if (result.error().code == std::errc::no_space_on_device &&
+             host_.inspect().status().cache.value_or(CacheStatus{}).is_full) {
+    witness_.coverage.add(Event::full_cache);
+  } else if (result.error().code == std::errc::operation_not_supported &&
+             host_.options().cache_bytes) {
+    witness_.coverage.add(Event::cache_miss);  // A copy of bytes that were evicted.
   } else if (result.error().code == std::errc::resource_unavailable_try_again) {
     witness_.coverage.add(Event::read_waited);
   } else if (!may_be_refused || result.error().code == std::errc::io_error ||

@@ -9,6 +9,7 @@
 #include "sitectl/connection.h"
 #include "sitectl/reports.h"
 #include "sitectl/terminal.h"
+#include "sitectl/volume_path.h"
 
 namespace patchfs::commands {
 namespace {
@@ -45,12 +46,40 @@ std::int64_t milliseconds(Duration duration) {
 // In ASCII, so that no name can drive a terminal.
 void print_json(const Json& json) { fmt::print("{}\n", json.dump(2, ' ', true)); }
 
+Result<Json> ask_about(const fs::path& directory, std::string_view command, const fs::path& path,
+                       absl::FunctionRef<void(const Json&)> on_progress = ignore) {
+  const Result<Json> status = ask(directory, "status");
+  PATCHFS_TRY(status);
+  const Json& mount_point = status->at("mount_point");
+  const Result<Bytes> inside =
+      volume_path(path, mount_point.is_null() ? "" : mount_point.get<std::string>());
+  PATCHFS_TRY(inside);
+  return ask(directory, command,
+             {{"path", std::vector<std::uint8_t>(inside->begin(), inside->end())}}, on_progress)
+      .map_error([&](const Error& error) {
+        return Error{error.code,
+                     fmt::format("cannot {} {}: {}", command, printable_path(path), error.what)};
+      });
+}
+
+Result<void> bring_here(const fs::path& directory, std::string_view command, const fs::path& path,
+                        std::string_view done) {
+  ProgressLine line;
+  const Result<Json> result = ask_about(
+      directory, command, path, [&](const Json& progress) { line.show(pin_progress(progress)); });
+  PATCHFS_TRY(result);
+  line.show("");
+  fmt::print("{} {}: {}.\n", done, printable_path(path), format_size(result->at("bytes")));
+  return {};
+}
+
 }  // namespace
 
 Result<void> invite(const fs::path& directory, Invitee invitee, Duration lifetime) {
   const Result<Json> token = ask(directory, "invite",
                                  {{"expires_ms", milliseconds(lifetime)},
                                   {"keyless", invitee == Invitee::keyless},
+                                  {"cache", invitee == Invitee::cache},
                                   {"recovery", invitee == Invitee::recovery}});
   PATCHFS_TRY(token);
   fmt::print("{}\n", token->get<std::string>());
@@ -87,8 +116,8 @@ Result<void> status(const fs::path& directory, Format format) {
   });
 }
 
-Result<void> sync(const fs::path& directory, std::optional<Duration> timeout) {
-  Json request;
+Result<void> sync(const fs::path& directory, bool all, std::optional<Duration> timeout) {
+  Json request = {{"all", all}};
   if (timeout) request["timeout_ms"] = milliseconds(*timeout);
   ProgressLine line;
   const auto show = [&](const Json& progress) { line.show("Waiting for " + laggards(progress)); };
@@ -123,6 +152,20 @@ Result<void> verify(const fs::path& directory) {
   show(*findings);
   fmt::print("{}", verify_report(*findings));
   return verdict(*findings, directory);
+}
+
+Result<void> pin(const fs::path& directory, const fs::path& path) {
+  return bring_here(directory, "pin", path, "Pinned");
+}
+
+Result<void> prefetch(const fs::path& directory, const fs::path& path) {
+  return bring_here(directory, "prefetch", path, "Prefetched");
+}
+
+Result<void> unpin(const fs::path& directory, const fs::path& path) {
+  return ask_about(directory, "unpin", path).map([&](const Json& pins) {
+    fmt::print("{} {}.\n", pins == 0 ? "Nothing was pinned in" : "Unpinned", printable_path(path));
+  });
 }
 
 Result<void> get(const fs::path& directory, const std::optional<std::string>& key) {

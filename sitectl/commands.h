@@ -12,16 +12,21 @@ namespace patchfs::commands {
 
 enum class Format : std::uint8_t { text, json };
 
-enum class Invitee : std::uint8_t { server, keyless, recovery };
+enum class Invitee : std::uint8_t { server, keyless, cache, recovery };
 Result<void> invite(const std::filesystem::path& directory, Invitee invitee, Duration lifetime);
 Result<void> remove(const std::filesystem::path& directory, const std::string& node, bool force);
 Result<void> dial(const std::filesystem::path& directory, const std::string& node,
                   const std::string& address);
 Result<void> status(const std::filesystem::path& directory, Format format);
-Result<void> sync(const std::filesystem::path& directory, std::optional<Duration> timeout);
+Result<void> sync(const std::filesystem::path& directory, bool all,
+                  std::optional<Duration> timeout);
 Result<void> conflicts(const std::filesystem::path& directory, Format format);
 // Fails unless the store is whole and no peer disagrees.
 Result<void> verify(const std::filesystem::path& directory);
+
+Result<void> pin(const std::filesystem::path& directory, const std::filesystem::path& path);
+Result<void> prefetch(const std::filesystem::path& directory, const std::filesystem::path& path);
+Result<void> unpin(const std::filesystem::path& directory, const std::filesystem::path& path);
 
 // Every setting, if there is no `key`.
 Result<void> get(const std::filesystem::path& directory, const std::optional<std::string>& key);

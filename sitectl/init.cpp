@@ -31,7 +31,8 @@ Member NewNode::as_member(const Identity& identity) const {
           .transport_key = identity.transport().public_key,
           .name = name,
           .site = site,
-          .address = settings.address()};
+          .address = settings.address(),
+          .cache = !settings.cache_size.empty()};
 }
 
 Result<void> init(const std::filesystem::path& directory, const NewNode& node) {

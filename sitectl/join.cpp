@@ -98,7 +98,11 @@ Result<StateDirectory> knock_and_settle(const fs::path& path, const Token& token
   }
   draft.keep();
   Result<StateDirectory> directory = welcome.and_then([&](const Welcome& given) {
-    return draft.finish(node.settings, token.volume_key ? token.volume_key : given.volume_key,
+    NodeSettings settings = node.settings;
+    if (given.newcomer.cache)
+      settings.cache_size =
+          exact_size(parse_cache_size(settings.cache_size).value_or(kDefaultCacheBytes));
+    return draft.finish(settings, token.volume_key ? token.volume_key : given.volume_key,
                         [&](Node& newcomer) { newcomer.join(given); });
   });
   if (directory) return directory;

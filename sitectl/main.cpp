@@ -72,6 +72,7 @@ class CommandLine {
     add_members();
     add_reports();
     add_sync();
+    add_pins();
     add_settings();
   }
 
@@ -150,11 +151,16 @@ class CommandLine {
     CLI::Option* keyless = command.add_flag_callback(
         "--keyless", [this] { invitee_ = commands::Invitee::keyless; },
         "For a server that stores and relays, and never gets the key");
+    CLI::Option* cache = command
+                             .add_flag_callback(
+                                 "--cache", [this] { invitee_ = commands::Invitee::cache; },
+                                 "For a node that keeps only the file data that it uses")
+                             ->excludes(keyless);
     command
         .add_flag_callback(
             "--recovery", [this] { invitee_ = commands::Invitee::recovery; },
             "A lasting token to keep offline, which keyless servers honour too")
-        ->excludes(expires, keyless);
+        ->excludes(expires, keyless, cache);
   }
 
   void add_token(CLI::App& command) {
@@ -180,6 +186,8 @@ class CommandLine {
         });
     add_token(command);
     add_node_options(command);
+    add_text(command, "--cache-size", node_.settings.cache_size, "SIZE",
+             "With a token for a cache: how much file data it keeps (default: 10G)");
   }
 
   void add_members() {
@@ -220,11 +228,25 @@ class CommandLine {
   void add_sync() {
     CLI::App& command = add(
         "sync", "Wait until every server has all that was written here", " --timeout 60", [this] {
-          if (!timeout_) return commands::sync(directory_, std::nullopt);
-          return commands::sync(directory_, to_duration("--timeout", *timeout_));
+          if (!timeout_) return commands::sync(directory_, all_, std::nullopt);
+          return commands::sync(directory_, all_, to_duration("--timeout", *timeout_));
         });
-    command.add_flag("--all")->description("Wait for every member: each is a server, so the same");
+    command.add_flag("--all", all_, "Wait for the caches too");
     add_text(command, "--timeout", timeout_, "SECONDS", "Then fail, and name who is missing");
+  }
+
+  void add_pins() {
+    const auto add_one = [this](const std::string& name, const std::string& summary, auto* act) {
+      CLI::App& command = add(name, summary, " projects/bridge", [this, act] {
+        if (value_.empty()) throw WrongUsage("PATH is empty\nGive / for the whole volume.");
+        return act(directory_, value_);
+      });
+      add_text(command, "PATH", value_, "", "Inside the mount, or from the volume's root")
+          ->required();
+    };
+    add_one("pin", "Keep a file or a tree in this cache, and current", commands::pin);
+    add_one("unpin", "Let this cache evict it again", commands::unpin);
+    add_one("prefetch", "Fetch a file or a tree into this cache once", commands::prefetch);
   }
 
   void add_settings() {
@@ -232,15 +254,17 @@ class CommandLine {
       if (key_) require(check_setting_key(*key_));
       return commands::get(directory_, key_);
     });
-    add_text(get, "KEY", key_, "", "history, listen or advertise");
+    add_text(get, "KEY", key_, "", "history, max-absence, cache-size, listen or advertise");
 
-    CLI::App& set = add("set", "Change a setting, for the whole volume", " history 7d", [this] {
+    CLI::App& set = add("set", "Change a setting", " history 7d", [this] {
       require(parse_setting(*key_, value_));
       return commands::set(directory_, *key_, value_);
     });
-    add_text(set, "KEY", key_, "", "history: how long deleted and replaced data is kept")
+    add_text(set, "KEY", key_, "",
+             "Of the volume: history or max-absence. Of this node: cache-size")
         ->required();
-    add_text(set, "VALUE", value_, "", "A duration, such as 36h, 7d or 0")->required();
+    add_text(set, "VALUE", value_, "", "A duration such as 36h or 7d, or a size such as 50G")
+        ->required();
   }
 
   CLI::App app_{"Makes, inspects and controls the nodes of a PatchFS volume.", "sitectl"};
@@ -254,6 +278,7 @@ class CommandLine {
   commands::Invitee invitee_ = commands::Invitee::server;
   std::string member_;
   bool force_ = false;
+  bool all_ = false;
   std::string expires_ = "24h";
   std::optional<std::string> timeout_;
   commands::Format format_ = commands::Format::text;

@@ -116,6 +116,8 @@ Result<void> rejoin(const fs::path& path, const Token& token) {
     }
     PATCHFS_TRY(let_go(former, *is_done_with));
   }
+  if (const fs::path offered = *directory / layout::kReadmission; is_present(offered))
+    PATCHFS_TRY(remove_file(offered));
   fmt::print("Rejoined the volume.\nStart this node with `patchfsd {}{}`.\n", printable_path(path),
              is_present(*directory / layout::kVolumeKey) ? " MOUNTPOINT" : "");
   return {};

@@ -38,7 +38,7 @@ std::string problem_field(const std::string& problem) {
 std::string heading(std::string_view kind, const Json& member) {
   const std::string name = text(member, "name");
   const std::string site = text(member, "site");
-  const char* role = member.at("role") == "keyless" ? "keyless server" : "server";
+  const std::string role = member.at("role") == "keyless" ? "keyless server" : text(member, "role");
   return fmt::format("{}: {} ({}{})", kind, name, role, name == site ? "" : " at " + site);
 }
 
@@ -69,10 +69,12 @@ std::string utc(std::time_t seconds) {
 
 // Those that are gone and done with are left to --json.
 std::string removed_block(const Json& member) {
-  if (flag(member, "final") && !flag(member, "split")) return {};
+  if (flag(member, "final") && !flag(member, "split") && !flag(member, "lapsed")) return {};
   std::string block = '\n' + heading("removed", member) + '\n' +
                       field("by", text(member, "by") + utc(member.at("time")));
   if (!flag(member, "final")) block += field("state", "not every member has heard of it yet");
+  if (flag(member, "lapsed"))
+    block += field("cause", "it was away too long, and rejoins by itself unless you remove it");
   if (flag(member, "split")) {
     block += problem_field(
         "it has removed this node too, so the volume is split in two\nStop one side, and run "
@@ -150,6 +152,35 @@ std::string space_fields(const Json& status) {
   return fields;
 }
 
+std::string size(const Json& object, const char* key) { return format_size(number(object, key)); }
+
+std::string cache_fields(const Json& cache) {
+  const std::uint64_t hits = number(cache, "hits");
+  const std::uint64_t reads = hits + number(cache, "misses");
+  std::string fields = field(
+      "cache", fmt::format("{} used of {}", size(cache, "used_bytes"), size(cache, "size_bytes")));
+  fields += field("hit rate", reads == 0 ? "no reads yet"
+                                         : fmt::format("{}% of {}", 100 * hits / reads,
+                                                       count_of(reads, "read", "reads")));
+  fields += field("unsent", size(cache, "unsent_bytes"));
+  const bool is_whole = number(cache, "pinned_here_bytes") >= number(cache, "pinned_bytes");
+  fields +=
+      field("pinned",
+            size(cache, "pinned_bytes") +
+                (is_whole ? "" : ", of which " + size(cache, "pinned_here_bytes") + " is here"));
+  for (const Json& pin : cache.at("pins")) fields += field("pin", raw_text(pin, "path_escaped"));
+  if (!is_whole && number(cache, "pinned_bytes") > number(cache, "pin_limit_bytes")) {
+    fields += problem_field("what is pinned has outgrown the " + size(cache, "pin_limit_bytes") +
+                            " that this cache can pin\nUnpin something, or raise cache-size.");
+  }
+  if (flag(cache, "full")) {
+    fields += problem_field(
+        "the cache is full of pinned and unsent data, so writes are refused\nConnect two servers "
+        "that have room, or the only one. Or unpin something, or raise cache-size.");
+  }
+  return fields;
+}
+
 std::string node_block(const Json& status) {
   const bool is_mounted = !status.at("mount_point").is_null();
   std::string block =
@@ -168,6 +199,7 @@ std::string node_block(const Json& status) {
     block += field("fetching", chunks(missing));
   }
   block += field("conflicts", format_count(number(status, "conflicts"))) + space_fields(status);
+  if (!status.at("cache").is_null()) block += cache_fields(status.at("cache"));
   if (const std::string why = raw_text(status, "outcast"); !why.empty())
     block += problem_field(why);
   if (const std::string error = raw_text(status, "commit_error"); !error.empty()) {
@@ -185,7 +217,7 @@ std::string advice(const Json& status, const std::string& directory) {
                          away.size() == 1 ? "it returns" : "they return");
     lines += fmt::format("If {} is gone for good: sitectl remove {} {}\n",
                          away.size() == 1 ? "it" : "one",
-                         status.at("role") == "keyless" ? "DIR" : directory,
+                         status.at("role") == "server" ? directory : "DIR",
                          away.size() == 1 ? shell_word(away.front()) : "NODE");
   }
   if (flag(status, "jammed")) {
@@ -309,6 +341,11 @@ std::string remove_progress(const Json& progress, const std::string& name) {
   if (phase == "looking") return "Looking for " + name;
   if (phase == "delivering") return "Waiting for " + name + " to deliver its work";
   return phase == "fetching" ? "Fetching " + chunks(number(progress, "missing_chunks")) : "Saving";
+}
+
+std::string pin_progress(const Json& progress) {
+  if (flag(progress, "measuring")) return "Measuring: " + size(progress, "bytes");
+  return fmt::format("Fetching: {} of {}", size(progress, "here_bytes"), size(progress, "bytes"));
 }
 
 std::string laggards(const Json& progress) {

@@ -20,6 +20,7 @@ std::string verify_report(const nlohmann::json& findings);
 // The gravest thing that is wrong, if any.
 Result<void> verdict(const nlohmann::json& findings, const std::filesystem::path& directory);
 
+std::string pin_progress(const nlohmann::json& progress);
 std::string remove_progress(const nlohmann::json& progress, const std::string& name);
 
 // Who a sync waits for, and why: "lima (away for 3 days), pune (18 patches behind)".

@@ -22,6 +22,9 @@ class ChunkIndex {
 
   void set_garbage(const ChunkId& id, bool garbage);
   void set_missing(const ChunkId& id, bool missing);
+  [[nodiscard]] bool is_missing(const ChunkId& id) const {
+    return rows_.get(Table::missing, view(id)).has_value();
+  }
   [[nodiscard]] std::uint64_t missing_count() const { return missing_count_; }
 
   // The chunks that have rows in `table` (chunks, garbage or missing), from the first after

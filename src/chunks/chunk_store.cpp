@@ -14,7 +14,7 @@ struct ChunkStore::State {
         log(ledger, segments, key, tuning.segment_bytes),
         cache(tuning.cache_bytes),
         holdings(index, ledger, log, cache, segments),
-        compactor(holdings, index, ledger, log, segments, tuning.segment_bytes) {}
+        compactor(holdings, index, ledger, log, segments) {}
 
   const VolumeKey* key;
   ChunkIndex index;
@@ -111,12 +111,60 @@ std::vector<ChunkId> ChunkStore::missing(const std::optional<ChunkId>& after,
   return state_->index.list(Table::missing, after, limit);
 }
 
+std::vector<ChunkId> ChunkStore::known(const std::optional<ChunkId>& after,
+                                       std::size_t limit) const {
+  return state_->index.list(Table::chunks, after, limit);
+}
+
+bool ChunkStore::is_missing(const ChunkId& id) const { return state_->index.is_missing(id); }
+bool ChunkStore::is_retained(const ChunkId& id) const { return state_->index.references(id) > 0; }
+
+void ChunkStore::set_keeper(Keeper& keeper) { state_->holdings.set_keeper(keeper); }
+void ChunkStore::reconsider(const ChunkId& id) { state_->holdings.reconsider(id); }
+void ChunkStore::set_segment_bytes(std::size_t bytes) { state_->log.set_segment_bytes(bytes); }
+
+const absl::btree_set<ChunkId>& ChunkStore::absent_pins() const {
+  return state_->holdings.absent_pins();
+}
+
+std::optional<SegmentId> ChunkStore::segment_after(SegmentId segment) const {
+  const std::optional<SegmentId> next = state_->ledger.first_after(segment);
+  return next && state_->log.is_open(*next) ? std::nullopt : next;
+}
+
+SegmentId ChunkStore::newest_segment() const {
+  return state_->ledger.newest().value_or(SegmentId{});
+}
+
+std::vector<ChunkStore::Placed> ChunkStore::contents(SegmentId segment) const {
+  std::vector<Placed> chunks;
+  for (auto chunk = state_->index.first_in(segment, 0); chunk;
+       chunk = state_->index.first_in(segment, chunk->at.offset + 1)) {
+    chunks.push_back(
+        {chunk->id, chunk->at.length,
+         state_->holdings.is_pinned(chunk->id) || state_->log.find(chunk->id) != nullptr});
+  }
+  return chunks;
+}
+
+std::uint64_t ChunkStore::freed_by_keeping(SegmentId segment, std::uint64_t bytes) const {
+  const SegmentLedger::Account& account = state_->ledger.account(segment);
+  const std::uint64_t live_bytes = account.live_bytes();
+  return live_bytes - std::min(live_bytes, bytes) +
+         (account.is_wasteful() ? 0 : account.dead_bytes());
+}
+
+void ChunkStore::evict(SegmentId segment, const std::vector<ChunkId>& chunks) {
+  for (const ChunkId& id : chunks) state_->holdings.forget(id);
+  state_->ledger.condemn(segment);
+}
+
 bool ChunkStore::compact() { return state_->compactor.step(); }
 
 ChunkStore::Checked ChunkStore::check(const std::optional<ChunkId>& after, std::size_t limit) {
   PATCHFS_ASSERT(limit > 0);
   Checked checked;
-  const std::vector<ChunkId> ids = state_->index.list(Table::chunks, after, limit);
+  const std::vector<ChunkId> ids = known(after, limit);
   if (ids.size() == limit) checked.last = ids.back();
   for (const ChunkId& id : ids) {
     const std::optional<ChunkLocation> at = state_->index.locate(id);
@@ -136,7 +184,10 @@ ChunkStore::Usage ChunkStore::usage() const {
           .dead_bytes = state_->ledger.dead_bytes(),
           .missing_chunks = state_->index.missing_count(),
           .unfrozen_bytes = state_->log.next().memory_bytes(),
-          .frozen_bytes = state_->log.frozen_bytes()};
+          .frozen_bytes = state_->log.frozen_bytes(),
+          .doomed_bytes = state_->ledger.doomed_bytes(),
+          .moving_bytes = state_->log.moving_bytes(),
+          .dropped_bytes = state_->log.dropped_bytes()};
 }
 
 ChunkWork& ChunkStore::freeze() {

@@ -1,11 +1,14 @@
 // The chunks that a node holds, and those that it needs.
 #pragma once
 
+#include <absl/container/btree_set.h>
+
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <vector>
 
+#include "chunks/keeper.h"
 #include "chunks/segments.h"
 #include "core/ids.h"
 #include "crypto/volume_key.h"
@@ -62,6 +65,33 @@ class ChunkStore {
   [[nodiscard]] std::vector<ChunkId> missing(const std::optional<ChunkId>& after,
                                              std::size_t limit) const;
 
+  // Likewise, those that are retained or lie in a segment.
+  [[nodiscard]] std::vector<ChunkId> known(const std::optional<ChunkId>& after,
+                                           std::size_t limit) const;
+  [[nodiscard]] bool is_missing(const ChunkId& id) const;
+  [[nodiscard]] bool is_retained(const ChunkId& id) const;
+
+  // These are for a cache. The keeper comes before anything is retained or pinned, and outlasts all
+  // other calls. `reconsider` follows each change in what it says of a chunk.
+  void set_keeper(Keeper& keeper);
+  void reconsider(const ChunkId& id);
+  void set_segment_bytes(std::size_t bytes);
+  // Those that were not here when they were pinned, and have not come since.
+  [[nodiscard]] const absl::btree_set<ChunkId>& absent_pins() const;
+  // In order of age. Leaves out the one that is being written.
+  [[nodiscard]] std::optional<SegmentId> segment_after(SegmentId segment) const;
+  [[nodiscard]] SegmentId newest_segment() const;
+  struct Placed {
+    ChunkId id;
+    std::uint32_t bytes = 0;
+    bool is_busy = false;  // Pinned, or being moved.
+  };
+  [[nodiscard]] std::vector<Placed> contents(SegmentId segment) const;
+  // How much more it would give back than it is already about to.
+  [[nodiscard]] std::uint64_t freed_by_keeping(SegmentId segment, std::uint64_t bytes) const;
+  // Forgets these chunks of it, which are not busy. Compaction then moves the rest, and drops it.
+  void evict(SegmentId segment, const std::vector<ChunkId>& chunks);
+
   // Does a few milliseconds' work towards giving back space: forgets chunks that nothing keeps, and
   // moves the live ones out of segments that are largely dead. False if there was nothing to do
   // (there may be after the next commit).
@@ -82,8 +112,11 @@ class ChunkStore {
     std::uint64_t stored_bytes = 0;  // In segments, dead or live.
     std::uint64_t dead_bytes = 0;
     std::uint64_t missing_chunks = 0;
-    std::size_t unfrozen_bytes = 0;  // In memory, for the next commit.
-    std::size_t frozen_bytes = 0;    // In memory, for the running commit.
+    std::size_t unfrozen_bytes = 0;   // In memory, for the next commit.
+    std::size_t frozen_bytes = 0;     // In memory, for the running commit.
+    std::uint64_t doomed_bytes = 0;   // Of the dead ones, what compaction is about to give back.
+    std::size_t moving_bytes = 0;     // Of those in memory, what is stored too.
+    std::uint64_t dropped_bytes = 0;  // No longer stored, and on disk until a commit has ended.
   };
   [[nodiscard]] Usage usage() const;  // In constant time.
 

@@ -59,7 +59,7 @@ bool Compactor::sweep_garbage() {
 
 bool Compactor::drop_empty_segments() {
   std::vector<SegmentId> empty;
-  for (const auto& [live_bytes, segment] : ledger_.half_dead()) {
+  for (const auto& [live_bytes, segment] : ledger_.wasteful()) {
     if (live_bytes > 0 || empty.size() == kDropsPerStep) break;
     if (!log_.is_open(segment)) empty.push_back(segment);
   }
@@ -75,8 +75,8 @@ bool Compactor::move_live_chunks() {
     --resting_steps_;
     return false;
   }
-  if (log_.next().moved_bytes() > moved_bytes_per_commit_) return false;
-  for (const auto& [live_bytes, segment] : ledger_.half_dead()) {
+  if (log_.next().moved_bytes() > moved_bytes_per_commit()) return false;
+  for (const auto& [live_bytes, segment] : ledger_.wasteful()) {
     if (live_bytes == 0 || log_.is_open(segment) || next_offsets_[segment] == kSearched) continue;
     return has_room_for(live_bytes) && move_from(segment);
   }
@@ -87,7 +87,7 @@ bool Compactor::move_live_chunks() {
 bool Compactor::move_from(SegmentId segment) {
   std::uint64_t& offset = next_offsets_[segment];
   const std::size_t limit_bytes =
-      std::min(log_.next().moved_bytes() + kBytesPerStep, moved_bytes_per_commit_);
+      std::min(log_.next().moved_bytes() + kBytesPerStep, moved_bytes_per_commit());
   for (std::size_t i = 0; i < kChunksPerStep && log_.next().moved_bytes() <= limit_bytes; ++i) {
     const std::optional<ChunkIndex::Placed> chunk = index_.first_in(segment, offset);
     if (!chunk) {

@@ -1,5 +1,5 @@
 // Gives space back in three stages, each in short steps: forget garbage, move the live chunks out
-// of half-dead segments, drop the empty ones. It finds chunks by their rows and never parses a
+// of wasteful segments, drop the empty ones. It finds chunks by their rows and never parses a
 // segment, so damage to one chunk cannot hide another.
 #pragma once
 
@@ -13,18 +13,14 @@ namespace patchfs {
 class Compactor {
  public:
   Compactor(Holdings& holdings, const ChunkIndex& index, const SegmentLedger& ledger,
-            SegmentLog& log, Segments& segments, std::size_t segment_bytes)
-      : holdings_(holdings),
-        index_(index),
-        ledger_(ledger),
-        log_(log),
-        segments_(segments),
-        moved_bytes_per_commit_(segment_bytes / 2) {}
+            SegmentLog& log, Segments& segments)
+      : holdings_(holdings), index_(index), ledger_(ledger), log_(log), segments_(segments) {}
 
   bool step();  // False if there was nothing to do.
   void committed(SegmentLog::Moves moves);
 
  private:
+  [[nodiscard]] std::size_t moved_bytes_per_commit() const { return log_.segment_bytes() / 2; }
   bool sweep_garbage();
   bool drop_empty_segments();
   bool move_live_chunks();
@@ -36,7 +32,6 @@ class Compactor {
   const SegmentLedger& ledger_;
   SegmentLog& log_;
   Segments& segments_;
-  std::size_t moved_bytes_per_commit_;
 
   std::optional<ChunkId> swept_through_;  // Set in the middle of a pass over the garbage.
   bool garbage_awaits_commit_ = false;

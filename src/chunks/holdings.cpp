@@ -24,6 +24,7 @@ void Holdings::admit(const ChunkId& id, ByteView bytes, bool sealed) {
   if (index_.locate(id)) forget(id);  // The copy that the disk would not read.
   log_.add({id, std::make_shared<const Bytes>(bytes), sealed});
   index_.set_missing(id, false);
+  absent_pins_.erase(id);
 }
 
 void Holdings::forget(const ChunkId& id) {
@@ -34,7 +35,7 @@ void Holdings::forget(const ChunkId& id) {
   }
   cache_.erase(id);
   index_.set_garbage(id, false);
-  index_.set_missing(id, index_.references(id) > 0);
+  index_.set_missing(id, index_.references(id) > 0 && is_owed(id));
 }
 
 Result<Bytes> Holdings::load(const ChunkId& id, const ChunkLocation& at) {
@@ -68,7 +69,13 @@ void Holdings::release(const ChunkId& id) {
   const std::uint64_t count = index_.references(id);
   PATCHFS_ASSERT(count > 0);
   index_.set_references(id, count - 1);
-  if (count == 1) classify(id, false);
+  if (count > 1) return;
+  classify(id, false);
+  if (keeper_ != nullptr) keeper_->released(id);
+}
+
+void Holdings::pin(const ChunkId& id) {
+  if (++pins_[id] == 1 && keeper_ != nullptr && !holds(id)) absent_pins_.insert(id);
 }
 
 void Holdings::unpin(const ChunkId& id) {
@@ -76,6 +83,7 @@ void Holdings::unpin(const ChunkId& id) {
   PATCHFS_ASSERT(pin != pins_.end());
   if (--pin->second > 0) return;
   pins_.erase(pin);
+  absent_pins_.erase(id);
   new_garbage_ = new_garbage_ || index_.references(id) == 0;
 }
 
@@ -88,7 +96,7 @@ void Holdings::mark_unretained(const ChunkBatch& batch) {
 void Holdings::classify(const ChunkId& id, bool retained) {
   const bool garbage = !retained && (log_.find(id) != nullptr || index_.locate(id));
   index_.set_garbage(id, garbage);
-  index_.set_missing(id, retained && !holds(id));
+  index_.set_missing(id, retained && is_owed(id) && !holds(id));
   new_garbage_ = new_garbage_ || garbage;
 }
 

@@ -1,15 +1,17 @@
 // Which chunks are here, which are wanted, and what follows when either changes:
-//   missing = retained, and not held
+//   missing = retained, and not held; with a keeper, only if it is owed too
 //   garbage = not retained, and in a segment or a commit (pins are not durable, so they count
 //   later)
 #pragma once
 
+#include <absl/container/btree_set.h>
 #include <absl/container/flat_hash_map.h>
 
 #include <utility>
 
 #include "chunks/chunk_cache.h"
 #include "chunks/chunk_index.h"
+#include "chunks/keeper.h"
 #include "chunks/segment_log.h"
 
 namespace patchfs {
@@ -34,9 +36,13 @@ class Holdings {
 
   void retain(const ChunkId& id);
   void release(const ChunkId& id);
-  void pin(const ChunkId& id) { ++pins_[id]; }
+  void pin(const ChunkId& id);
   void unpin(const ChunkId& id);
   [[nodiscard]] bool is_pinned(const ChunkId& id) const { return pins_.contains(id); }
+  [[nodiscard]] const absl::btree_set<ChunkId>& absent_pins() const { return absent_pins_; }
+
+  void set_keeper(Keeper& keeper) { keeper_ = &keeper; }
+  void reconsider(const ChunkId& id) { classify(id, index_.references(id) > 0); }
 
   // Most chunks are retained as soon as they are added, so the rest are marked only at their
   // commit.
@@ -46,6 +52,9 @@ class Holdings {
   bool take_new_garbage() { return std::exchange(new_garbage_, false); }
 
  private:
+  [[nodiscard]] bool is_owed(const ChunkId& id) const {
+    return keeper_ == nullptr || keeper_->is_owed(id);
+  }
   void classify(const ChunkId& id, bool retained);
   void set_unreadable(const ChunkId& id, ChunkLocation at, bool unreadable);
 
@@ -55,7 +64,9 @@ class Holdings {
   ChunkCache& cache_;
   Segments& segments_;
   absl::flat_hash_map<ChunkId, std::size_t> pins_;
-  bool new_garbage_ = true;  // The last run may have left some.
+  Keeper* keeper_ = nullptr;
+  absl::btree_set<ChunkId> absent_pins_;  // Only with a keeper.
+  bool new_garbage_ = true;               // The last run may have left some.
 };
 
 tl::unexpected<Error> not_here(const ChunkId& id);

@@ -29,7 +29,20 @@ std::optional<SegmentId> SegmentLedger::newest() const {
 }
 
 void SegmentLedger::note_fill(SegmentId segment, SegmentFill fill) {
-  insert(segment, {fill, extract(segment).forgotten_bytes});
+  Account changed = extract(segment);
+  changed.fill = fill;
+  insert(segment, changed);
+}
+
+void SegmentLedger::condemn(SegmentId segment) {
+  Account changed = extract(segment);
+  changed.is_condemned = true;
+  insert(segment, changed);
+}
+
+std::optional<SegmentId> SegmentLedger::first_after(SegmentId segment) const {
+  const auto next = accounts_.upper_bound(segment);
+  return next == accounts_.end() ? std::nullopt : std::optional(next->first);
 }
 
 void SegmentLedger::forget_bytes(SegmentId segment, std::uint64_t bytes) {
@@ -59,7 +72,10 @@ void SegmentLedger::insert(SegmentId segment, const Account& account) {
     throw StoreDamaged("a segment's sizes do not add up");
   }
   accounts_.emplace(segment, account);
-  if (account.half_dead()) half_dead_.emplace(account.live_bytes(), segment);
+  if (account.is_wasteful()) {
+    wasteful_.emplace(account.live_bytes(), segment);
+    doomed_bytes_ += account.dead_bytes();
+  }
   stored_bytes_ += account.fill.size_bytes;
   dead_bytes_ += account.dead_bytes();
 }
@@ -68,7 +84,7 @@ SegmentLedger::Account SegmentLedger::extract(SegmentId segment) {
   const auto found = accounts_.extract(segment);
   if (!found) return {};
   const Account& old = found.mapped();
-  half_dead_.erase({old.live_bytes(), segment});
+  if (wasteful_.erase({old.live_bytes(), segment}) > 0) doomed_bytes_ -= old.dead_bytes();
   stored_bytes_ -= old.fill.size_bytes;
   dead_bytes_ -= old.dead_bytes();
   return old;

@@ -16,12 +16,13 @@ class SegmentLedger {
   struct Account {
     SegmentFill fill;
     std::uint64_t forgotten_bytes = 0;
+    bool is_condemned = false;  // Not stored.
 
     [[nodiscard]] std::uint64_t live_bytes() const { return fill.placed_bytes - forgotten_bytes; }
     [[nodiscard]] std::uint64_t dead_bytes() const {
       return fill.size_bytes - kSegmentHeaderBytes - live_bytes();
     }
-    [[nodiscard]] bool half_dead() const { return dead_bytes() >= live_bytes(); }
+    [[nodiscard]] bool is_wasteful() const { return is_condemned || dead_bytes() >= live_bytes(); }
   };
 
   explicit SegmentLedger(Buffer& rows);
@@ -33,9 +34,14 @@ class SegmentLedger {
   [[nodiscard]] std::uint64_t stored_bytes() const { return stored_bytes_; }
   [[nodiscard]] std::uint64_t dead_bytes() const { return dead_bytes_; }
 
-  // The segments that are at least half dead, each after its live bytes: the cheapest first.
+  // What compacting the wasteful segments will give back.
+  [[nodiscard]] std::uint64_t doomed_bytes() const { return doomed_bytes_; }
+  [[nodiscard]] std::optional<SegmentId> first_after(SegmentId segment) const;
+
+  // Those that are condemned or at least half dead, each after its live bytes: the cheapest first.
   using Ranking = std::set<std::pair<std::uint64_t, SegmentId>>;
-  [[nodiscard]] const Ranking& half_dead() const { return half_dead_; }
+  [[nodiscard]] const Ranking& wasteful() const { return wasteful_; }
+  void condemn(SegmentId segment);
 
   // Takes note of a row that a commit wrote.
   void note_fill(SegmentId segment, SegmentFill fill);
@@ -51,7 +57,8 @@ class SegmentLedger {
 
   Buffer& rows_;
   std::map<SegmentId, Account> accounts_;
-  Ranking half_dead_;
+  Ranking wasteful_;
+  std::uint64_t doomed_bytes_ = 0;
   std::uint64_t stored_bytes_ = 0;
   std::uint64_t dead_bytes_ = 0;
 };

@@ -34,19 +34,21 @@ void SegmentLog::close_if_wasteful() {
   if (running_ || !head_.open) return;
   const SegmentLedger::Account& account = ledger_.account(*head_.open);
   const bool idle = !last_commit_wrote_ && next_.entries().empty();
-  if (account.half_dead() && (idle || account.dead_bytes() >= segment_bytes_ / 4)) {
+  if (account.is_wasteful() && (idle || account.dead_bytes() >= segment_bytes_ / 4)) {
     head_.open.reset();
   }
 }
 
 void SegmentLog::drop(SegmentId segment) {
   PATCHFS_ASSERT(!is_open(segment));
+  dropped_bytes_ += ledger_.account(segment).fill.size_bytes;
   ledger_.erase(segment);
   unused_.push_back(segment);
 }
 
 ChunkWork& SegmentLog::freeze() {
   PATCHFS_ASSERT(!running_);
+  leaving_bytes_ = dropped_bytes_;
   ChunkWork& work = running_.emplace(ChunkWork{.segments = segments_,
                                                .key = key_,
                                                .segment_bytes = segment_bytes_,
@@ -68,6 +70,7 @@ SegmentLog::Moves SegmentLog::thaw() {
   PATCHFS_ASSERT(work.rows.has_value() == last_commit_wrote_);
   for (const auto& [segment, fill] : work.fills) ledger_.note_fill(segment, fill);
   head_ = work.head;
+  dropped_bytes_ -= leaving_bytes_;
   unused_.insert(unused_.end(), work.unused.begin(), work.unused.end());
   Moves moves = Moves::none;
   if (work.batch.moved_bytes() > 0) moves = work.moves_abandoned ? Moves::abandoned : Moves::made;

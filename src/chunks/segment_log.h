@@ -24,12 +24,20 @@ class SegmentLog {
     return running_ ? running_->batch.memory_bytes() : 0;
   }
 
+  [[nodiscard]] std::size_t moving_bytes() const {
+    return next_.moved_bytes() + (running_ ? running_->batch.moved_bytes() : 0);
+  }
+
   // Chunks may yet be appended to the open segment, so it cannot be compacted.
   [[nodiscard]] bool is_open(SegmentId segment) const { return head_.open == segment; }
   void close_if_wasteful();
 
   // Removes a segment after the next commit. Requires: it is not open, and no chunk lies in it.
   void drop(SegmentId segment);
+  [[nodiscard]] std::uint64_t dropped_bytes() const { return dropped_bytes_; }  // Still on disk.
+
+  [[nodiscard]] std::size_t segment_bytes() const { return segment_bytes_; }
+  void set_segment_bytes(std::size_t bytes) { segment_bytes_ = bytes; }
 
   ChunkWork& freeze();
   enum class Moves : std::uint8_t { none, made, abandoned };
@@ -44,6 +52,8 @@ class SegmentLog {
   WriteHead head_;
   ChunkBatch next_;
   std::vector<SegmentId> unused_;
+  std::uint64_t dropped_bytes_ = 0;
+  std::uint64_t leaving_bytes_ = 0;  // Of those, with the running commit.
   std::optional<ChunkWork> running_;
   bool last_commit_wrote_ = false;
 };

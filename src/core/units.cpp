@@ -238,6 +238,16 @@ std::string format_duration(Duration duration) {
   return fmt::format("{} ms", duration / 1ms);
 }
 
+std::string exact_size(std::uint64_t bytes) {
+  std::string_view unit;
+  for (const std::string_view larger : {"K", "M", "G", "T"}) {
+    if (bytes == 0 || bytes % kKiB != 0) break;
+    bytes /= kKiB;
+    unit = larger;
+  }
+  return fmt::format("{}{}", bytes, unit);
+}
+
 std::string format_count(std::uint64_t count) {
   std::string digits = std::to_string(count);
   for (std::size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, 1, ',');

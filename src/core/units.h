@@ -26,6 +26,8 @@ std::string format_size(std::uint64_t bytes);             // "512 B", "1.5 KiB",
 std::string format_rate(std::uint64_t bytes_per_second);  // "64 kbit/s", "2.5 Gbit/s"
 std::string format_duration(Duration duration);           // "80 ms", "1 second", "3 days"
 
+std::string exact_size(std::uint64_t bytes);  // "10G", "1536M", "1000001"
+
 std::string format_count(std::uint64_t count);  // "18,204"
 
 // Any bytes as one line that is safe to print. UTF-8 text stays as it is. Backslashes, control

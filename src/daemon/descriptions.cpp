@@ -11,7 +11,9 @@ using Json = nlohmann::json;
 Json describe(const Member& member) {
   return {{"name", member.name},
           {"site", member.site},
-          {"role", member.keyless ? "keyless" : "server"},
+          {"role", member.cache     ? "cache"
+                   : member.keyless ? "keyless"
+                                    : "server"},
           {"id", hex(make_key(member.id()))},
           {"address", member.address}};
 }
@@ -38,6 +40,26 @@ Json describe(const RemovedStatus& removed) {
   json["time"] = removed.time.seconds;
   json["final"] = removed.is_final;
   json["split"] = removed.is_split;
+  json["lapsed"] = removed.has_lapsed;
+  return json;
+}
+
+Json describe(const CacheStatus& cache, const std::vector<Bytes>& pinned_paths) {
+  const std::uint64_t reads = cache.hits + cache.misses;
+  Json json = {
+      {"size_bytes", cache.size_bytes},
+      {"used_bytes", cache.used_bytes},
+      {"pinned_bytes", cache.pinned_bytes},
+      {"pinned_here_bytes", cache.pinned_here_bytes},
+      {"pin_limit_bytes", cache.pin_limit_bytes},
+      {"unsent_bytes", cache.unsent_bytes},
+      {"hits", cache.hits},
+      {"misses", cache.misses},
+      {"hit_rate",
+       reads == 0 ? Json() : Json(static_cast<double>(cache.hits) / static_cast<double>(reads))},
+      {"full", cache.is_full}};
+  Json& pins = json["pins"] = Json::array();
+  for (const Bytes& path : pinned_paths) add_path(pins.emplace_back(), path.empty() ? "." : path);
   return json;
 }
 
@@ -74,6 +96,7 @@ Json describe_status(const Requests::Context& context) {
   json["full"] = status.full;
   json["jammed"] = status.jammed;
   json["commit_error"] = status.commit_error;
+  json["cache"] = status.cache ? describe(*status.cache, context.node.pinned_paths()) : Json();
   Json& peers = json["peers"] = Json::array();
   for (const PeerStatus& peer : status.peers) peers.push_back(describe(peer));
   Json& removed = json["removed"] = Json::array();

@@ -17,7 +17,7 @@ std::string one_line(std::string text) {
 
 }  // namespace
 
-EventLog::EventLog() {
+void EventLog::open() {
   spdlog::set_default_logger(spdlog::stderr_logger_st("patchfsd"));
   spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %l: %v");
 }
@@ -52,6 +52,12 @@ void EventLog::observe(const Node& node, Instant now) {
     spdlog::warn("the disk is full, so new data is refused. Delete files, or free space on it.");
   } else if (last_.full && !status.full) {
     spdlog::info("the disk has room again");
+  }
+
+  if (const bool is_full = status.cache && status.cache->is_full;
+      is_full != (last_.cache && last_.cache->is_full)) {
+    is_full ? spdlog::warn("the cache is full of pinned and unsent data, so writes are refused")
+            : spdlog::info("the cache has room again");
   }
 
   for (PeerStatus& peer : status.peers) {

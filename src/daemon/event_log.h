@@ -14,7 +14,7 @@ class Node;
 
 class EventLog {
  public:
-  EventLog();
+  static void open();  // Once, before all else.
 
   static void info(std::string_view line);
 

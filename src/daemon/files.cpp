@@ -37,6 +37,15 @@ Result<void> write_new_file(const std::filesystem::path& path, ByteView bytes) {
   return sync_directory(path.parent_path());
 }
 
+Result<void> replace_file(const std::filesystem::path& path, ByteView bytes) {
+  const std::filesystem::path draft = path.native() + ".new";
+  unlink(draft.c_str());
+  PATCHFS_TRY(write_new_file(draft, bytes));
+  if (rename(draft.c_str(), path.c_str()) != 0)
+    return fail_errno("cannot replace " + printable_path(path));
+  return sync_directory(path.parent_path());
+}
+
 Result<void> remove_file(const std::filesystem::path& path) {
   if (unlink(path.c_str()) != 0) return fail_errno("cannot remove " + printable_path(path));
   return sync_directory(path.parent_path());

@@ -20,6 +20,8 @@ Result<Bytes> read_small_file(const std::filesystem::path& path);
 
 // Makes a file that only its owner can open. Both are durable on return.
 Result<void> write_new_file(const std::filesystem::path& path, ByteView bytes);
+// The same, in place of any that has the name. A crash leaves the one or the other.
+Result<void> replace_file(const std::filesystem::path& path, ByteView bytes);
 Result<void> remove_file(const std::filesystem::path& path);
 
 Result<void> sync_directory(const std::filesystem::path& path);

@@ -19,6 +19,9 @@ constexpr std::string_view kDraft = "patchfs.draft";
 // Names the token of a join that has yet to copy the volume.
 constexpr std::string_view kJoining = "joining";
 
+// The token with which a lapsed cache rejoins by itself, until it has.
+constexpr std::string_view kReadmission = "readmission";
+
 // A rejoin makes its new node in the first. That is renamed to the second while the old node's
 // files move into it, and to the third while the new node's move out.
 constexpr std::string_view kSuccessor = "successor";

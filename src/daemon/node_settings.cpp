@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <array>
+#include <regex>
 
+#include "cache/budget.h"
 #include "core/address.h"
 #include "core/units.h"
 
@@ -16,15 +18,26 @@ struct Field {
   std::string NodeSettings::* value;
   std::string_view comment;
   std::string_view example;
+  Result<void> (*check)(std::string_view value);
 };
+
+Result<void> check_address(std::string_view value) {
+  return parse_address(value).map([](const Address& /*address*/) {});
+}
+
+Result<void> check_size(std::string_view value) {
+  return parse_cache_size(value).map([](std::uint64_t /*bytes*/) {});
+}
 
 constexpr std::array kFields{
     Field{"listen", &NodeSettings::listen,
           "Where this node accepts its peers, as HOST:PORT. Without it, the node only dials out.",
-          "0.0.0.0:7000"},
+          "0.0.0.0:7000", check_address},
     Field{"advertise", &NodeSettings::advertise,
           "What its peers dial, if that differs: behind NAT, or when it listens on 0.0.0.0.",
-          "oslo.example.com:7000"},
+          "oslo.example.com:7000", check_address},
+    Field{"cache-size", &NodeSettings::cache_size,
+          "How much file data this node keeps, if it is a cache.", "10G", check_size},
 };
 
 Result<NodeSettings> read_table(const toml::table& table) {
@@ -33,9 +46,14 @@ Result<NodeSettings> read_table(const toml::table& table) {
     const auto line = key.source().begin.line;
     const auto* field = std::ranges::find(kFields, key.str(), &Field::key);
     if (field == kFields.end()) {
-      return fail(std::errc::invalid_argument,
-                  "line {}: there is no setting \"{}\"\nThis file takes listen and advertise.",
-                  line, printable(key.str()));
+      return fail(
+          std::errc::invalid_argument,
+          "line {}: there is no setting \"{}\"\nThis file takes listen, advertise and cache-size.",
+          line, printable(key.str()));
+    }
+    if (node.is_integer() && field->check == check_size) {
+      settings.*field->value = std::to_string(node.as_integer()->get());
+      continue;
     }
     if (!node.is_string()) {
       return fail(std::errc::invalid_argument,
@@ -50,11 +68,18 @@ Result<NodeSettings> read_table(const toml::table& table) {
 
 }  // namespace
 
+Result<std::uint64_t> parse_cache_size(std::string_view text) {
+  Result<std::uint64_t> bytes = parse_size(text);
+  if (!bytes || *bytes >= kMinCacheBytes) return bytes;
+  return fail(std::errc::invalid_argument, "{} is too small for a cache\nGive {} or more.",
+              format_size(*bytes), format_size(kMinCacheBytes));
+}
+
 Result<void> check(const NodeSettings& settings, std::string_view prefix) {
   for (const Field& field : kFields) {
     if ((settings.*field.value).empty()) continue;
-    if (const Result<Address> address = parse_address(settings.*field.value); !address) {
-      return fail(address.error().code, "{}{}: {}", prefix, field.key, address.error().what);
+    if (const Result<void> valid = field.check(settings.*field.value); !valid) {
+      return fail(valid.error().code, "{}{}: {}", prefix, field.key, valid.error().what);
     }
   }
   if (settings.address().empty()) return {};
@@ -81,6 +106,16 @@ std::string to_toml(const NodeSettings& settings) {
                         field.key, value.empty() ? field.example : value);
   }
   return text;
+}
+
+std::string with_cache_size(std::string_view toml, std::string_view size) {
+  static const std::regex kSetting(
+      R"(^((\xEF\xBB\xBF)?[ \t]*["']?cache-size["']?[ \t]*=[ \t]*)("[^"]*"|'[^']*'|\w+))",
+      std::regex::multiline);
+  const std::string text(toml);
+  if (!std::regex_search(text, kSetting))
+    return fmt::format("{}\ncache-size = \"{}\"\n", text, size);
+  return std::regex_replace(text, kSetting, fmt::format("$1\"{}\"", size));
 }
 
 Result<NodeSettings> parse_node_settings(std::string_view toml) {

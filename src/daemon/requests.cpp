@@ -8,188 +8,16 @@
 #include "core/units.h"
 #include "daemon/descriptions.h"
 #include "daemon/files.h"
+#include "daemon/layout.h"
 #include "daemon/setting_keys.h"
-#include "node/remover.h"
-#include "node/verifier.h"
+#include "daemon/tasks.h"
 
 namespace patchfs {
 namespace {
 
 using Json = nlohmann::json;
-using Job = ControlServer::Job;
 using Context = Requests::Context;
-using Started = Result<std::unique_ptr<Job>>;
-
-constexpr Duration kProgressInterval = std::chrono::milliseconds(250);
-
-std::string reply(std::string_view kind, Json body) {
-  Json line;
-  line[kind] = std::move(body);
-  return line.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
-}
-
-class Answer final : public Job {
- public:
-  explicit Answer(std::string line) : line_(std::move(line)) {}
-
-  std::optional<Instant> advance(std::string& lines) override {
-    lines += line_;
-    return std::nullopt;
-  }
-
- private:
-  std::string line_;
-};
-
-Started answer(Json result) { return std::make_unique<Answer>(reply("result", std::move(result))); }
-
-// A job that reports its progress until it has an outcome.
-class Task : public Job {
- public:
-  explicit Task(const Context& context)
-      : context_(context), next_report_(context.clock.now() + kProgressInterval) {}
-
-  std::optional<Instant> advance(std::string& lines) final {
-    if (const std::optional<Result<Json>> outcome = work()) {
-      lines += *outcome ? reply("result", **outcome) : reply("error", outcome->error().what);
-      return std::nullopt;
-    }
-    if (const Instant now = context_.clock.now(); now >= next_report_ || has_news()) {
-      lines += reply("progress", progress());
-      next_report_ = now + kProgressInterval;
-    }
-    return std::min(next_report_, wake());
-  }
-
- protected:
-  [[nodiscard]] const Context& context() const { return context_; }
-
-  // Why `commit` is not becoming durable, if commits are failing.
-  [[nodiscard]] std::optional<Result<Json>> obstacle_to(CommitId commit) const {
-    const std::optional<Error>& error = context_.node.commit_error();
-    if (context_.node.durable() >= commit || !error) return std::nullopt;
-    return fail(*error);
-  }
-
- private:
-  virtual std::optional<Result<Json>> work() = 0;
-  virtual Json progress() { return {}; }
-  [[nodiscard]] virtual bool has_news() const { return false; }  // For a report at once.
-  [[nodiscard]] virtual Instant wake() const { return Instant::max(); }
-
-  Context context_;
-  Instant next_report_;
-};
-
-class AnswerOnceDurable final : public Task {
- public:
-  AnswerOnceDurable(const Context& context, Json result)
-      : Task(context), result_(std::move(result)), commit_(context.node.flush()) {}
-
- private:
-  std::optional<Result<Json>> work() override {
-    if (context().node.durable() >= commit_) return Result<Json>(result_);
-    return obstacle_to(commit_);
-  }
-
-  Json result_;
-  CommitId commit_;
-};
-
-// Its progress and its result name the members that lag. Only a timeout leaves any in the result.
-class SyncTask final : public Task {
- public:
-  SyncTask(const Context& context, Instant deadline)
-      : Task(context), point_(context.node.sync_point()), deadline_(deadline) {}
-
- private:
-  std::optional<Result<Json>> work() override {
-    if (auto error = obstacle_to(point_.commit)) return error;
-    if (const Result<void> standing = context().node.check_standing(); !standing)
-      return fail(standing.error());
-    const bool waits = !context().node.lagging(point_).empty();
-    if (waits && context().clock.now() < deadline_) return std::nullopt;
-    return Result<Json>(progress());
-  }
-
-  Json progress() override {
-    return {{"lagging", context().node.lagging(point_)}, {"status", describe_status(context())}};
-  }
-
-  [[nodiscard]] Instant wake() const override { return deadline_; }
-
-  SyncPoint point_;
-  Instant deadline_;
-};
-
-// Each report names the broken files that were found since the one before.
-class VerifyTask final : public Task {
- public:
-  explicit VerifyTask(const Context& context) : Task(context), verifier_(context.node) {}
-
- private:
-  std::optional<Result<Json>> work() override {
-    if (const Result<void> sliced = verifier_.advance(broken_); !sliced)
-      return fail(sliced.error());
-    if (verifier_.phase() != Verifier::Phase::done) return std::nullopt;
-    return Result<Json>(progress());
-  }
-
-  Json progress() override {
-    constexpr std::array kPhases{"chunks", "record", "repair", "files", "peers", "saving", "done"};
-    const Verifier::Findings& found = verifier_.findings();
-    Json json = {{"phase", kPhases.at(static_cast<std::size_t>(verifier_.phase()))},
-                 {"chunks", found.chunks},
-                 {"bytes", found.bytes},
-                 {"stored_bytes", context().node.chunks().usage().stored_bytes},
-                 {"damaged_chunks", found.damaged_chunks},
-                 {"unread_chunks", found.unread_chunks},
-                 {"missing_chunks", found.missing_chunks},
-                 {"rows", found.rows},
-                 {"record_matches", found.record_matches},
-                 {"broken_files", found.broken_files}};
-    Json& peers = json["peers"] = Json::array();
-    for (const auto& [name, agrees] : found.peers) {
-      peers.push_back({{"name", name}, {"agrees", or_null(agrees)}});
-    }
-    Json& broken = json["broken"] = Json::array();
-    for (const Bytes& path : std::exchange(broken_, {})) add_path(broken.emplace_back(), path);
-    return json;
-  }
-
-  [[nodiscard]] bool has_news() const override { return !broken_.empty(); }
-  [[nodiscard]] Instant wake() const override { return verifier_.wake(); }
-
-  Verifier verifier_;
-  std::vector<Bytes> broken_;
-};
-
-class RemoveTask final : public Task {
- public:
-  RemoveTask(const Context& context, const Remover& remover) : Task(context), remover_(remover) {}
-
- private:
-  std::optional<Result<Json>> work() override {
-    const Remover::Phase before = remover_.phase();
-    if (const Result<void> advanced = remover_.advance(); !advanced) return fail(advanced.error());
-    wake_ = remover_.phase() == before ? Instant::max() : Instant::min();
-    if (!remover_.is_done()) return std::nullopt;
-    return Result<Json>(progress());
-  }
-
-  Json progress() override {
-    constexpr std::array kPhases{"looking", "delivering", "fetching",
-                                 "saving",  "removed",    "spared"};
-    return {{"phase", kPhases.at(static_cast<std::size_t>(remover_.phase()))},
-            {"delivered", remover_.has_delivered()},
-            {"missing_chunks", context().node.chunks().usage().missing_chunks}};
-  }
-
-  [[nodiscard]] Instant wake() const override { return wake_; }
-
-  Remover remover_;
-  Instant wake_;
-};
+using Started = Result<tasks::Task>;
 
 Result<Duration> read_duration(const Json& milliseconds) {
   constexpr std::chrono::milliseconds kLongest = std::chrono::years(100);
@@ -200,17 +28,20 @@ Result<Duration> read_duration(const Json& milliseconds) {
 }
 
 Started status(const Context& context, const Json& /*request*/) {
-  return answer(describe_status(context));
+  return tasks::answer(describe_status(context));
 }
 
 Started invite(const Context& context, const Json& request) {
   const Result<Duration> lifetime = read_duration(request.at("expires_ms"));
   PATCHFS_TRY(lifetime);
+  const Role role = request.value("cache", false)     ? Role::cache
+                    : request.value("keyless", false) ? Role::keyless
+                                                      : Role::server;
   const Result<Token> token = request.value("recovery", false)
                                   ? context.node.invite_for_recovery()
-                                  : context.node.invite(*lifetime, request.value("keyless", false));
+                                  : context.node.invite(*lifetime, role);
   PATCHFS_TRY(token);
-  return std::make_unique<AnswerOnceDurable>(context, to_text(*token));
+  return tasks::answer_once_durable(context, to_text(*token));
 }
 
 Started remove(const Context& context, const Json& request) {
@@ -220,7 +51,7 @@ Started remove(const Context& context, const Json& request) {
   const Result<Remover> remover = Remover::begin(
       context.node, *member, force ? Remover::Manner::forced : Remover::Manner::careful);
   PATCHFS_TRY(remover);
-  return std::make_unique<RemoveTask>(context, *remover);
+  return tasks::remove(context, *remover);
 }
 
 Started dial(const Context& context, const Json& request) {
@@ -233,14 +64,15 @@ Started dial(const Context& context, const Json& request) {
                 "that is this node\nTo move it, edit its settings.toml and restart patchfsd.");
   }
   context.node.redirect(*member, address->text());
-  return std::make_unique<AnswerOnceDurable>(context, Json());
+  return tasks::answer_once_durable(context, Json());
 }
 
 Started sync(const Context& context, const Json& request) {
-  if (!request.contains("timeout_ms")) return std::make_unique<SyncTask>(context, Instant::max());
+  const Node::Whom whom = request.value("all", false) ? Node::Whom::members : Node::Whom::servers;
+  if (!request.contains("timeout_ms")) return tasks::sync(context, whom, Instant::max());
   const Result<Duration> timeout = read_duration(request.at("timeout_ms"));
   PATCHFS_TRY(timeout);
-  return std::make_unique<SyncTask>(context, context.clock.now() + *timeout);
+  return tasks::sync(context, whom, context.clock.now() + *timeout);
 }
 
 Started conflicts(const Context& context, const Json& /*request*/) {
@@ -253,28 +85,59 @@ Started conflicts(const Context& context, const Json& /*request*/) {
                              ? Json()
                              : describe_version(each.winner, each.winner_site, each.winner_time);
   }
-  return answer(std::move(list));
+  return tasks::answer(std::move(list));
 }
 
-Started verify(const Context& context, const Json& /*request*/) {
-  return std::make_unique<VerifyTask>(context);
-}
+Started verify(const Context& context, const Json& /*request*/) { return tasks::verify(context); }
 
 Started get(const Context& context, const Json& /*request*/) {
   Json values;
   for (const auto& [key, value] : list_settings(context.node.status(), context.settings)) {
     values[key] = value;
   }
-  return answer(std::move(values));
+  return tasks::answer(std::move(values));
+}
+
+Started resize_cache(const Context& context, std::uint64_t bytes) {
+  const std::filesystem::path file = context.directory / layout::kSettings;
+  const Result<Bytes> text = read_small_file(file);
+  PATCHFS_TRY(text);
+  const std::uint64_t before = context.node.status().cache.value_or(CacheStatus{}).size_bytes;
+  PATCHFS_TRY(context.node.resize_cache(bytes));
+  const Result<void> saved = replace_file(file, with_cache_size(*text, exact_size(bytes)));
+  if (!saved) std::ignore = context.node.resize_cache(before);
+  PATCHFS_TRY(saved);
+  return tasks::answer({});
 }
 
 Started set(const Context& context, const Json& request) {
-  const Result<Settings> change =
+  const Result<SettingChange> change =
       parse_setting(request.at("key").get<std::string>(), request.at("value").get<std::string>());
   PATCHFS_TRY(change);
+  if (const auto* bytes = std::get_if<std::uint64_t>(&*change))
+    return resize_cache(context, *bytes);
   PATCHFS_TRY(context.node.check_key("change the volume's settings"));
-  context.node.set(*change);
-  return std::make_unique<AnswerOnceDurable>(context, Json());
+  context.node.set(std::get<Settings>(*change));
+  return tasks::answer_once_durable(context, Json());
+}
+
+// It comes as numbers, since JSON holds only UTF-8.
+Bytes path_in(const Json& request) {
+  const auto bytes = request.at("path").get<std::vector<std::uint8_t>>();
+  return {bytes.begin(), bytes.end()};
+}
+
+template <Pinner::Term kTerm>
+Started pin(const Context& context, const Json& request) {
+  Result<Pinner> pinner = Pinner::begin(context.node, path_in(request), kTerm);
+  PATCHFS_TRY(pinner);
+  return tasks::pin(context, *std::move(pinner));
+}
+
+Started unpin(const Context& context, const Json& request) {
+  const Result<std::size_t> pins = Pinner::unpin(context.node, path_in(request));
+  PATCHFS_TRY(pins);
+  return tasks::answer_once_durable(context, *pins);
 }
 
 struct Command {
@@ -284,9 +147,18 @@ struct Command {
 };
 
 constexpr std::array kCommands{
-    Command{"status", status, false}, Command{"invite", invite}, Command{"sync", sync},
-    Command{"conflicts", conflicts},  Command{"get", get},       Command{"set", set},
-    Command{"verify", verify},        Command{"remove", remove}, Command{"dial", dial, false},
+    Command{"status", status, false},
+    Command{"invite", invite},
+    Command{"sync", sync},
+    Command{"conflicts", conflicts},
+    Command{"get", get},
+    Command{"set", set},
+    Command{"verify", verify},
+    Command{"remove", remove},
+    Command{"dial", dial, false},
+    Command{"pin", pin<Pinner::Term::for_good>},
+    Command{"prefetch", pin<Pinner::Term::once>},
+    Command{"unpin", unpin},
 };
 
 Started dispatch(const Context& context, const Json& request) {
@@ -314,7 +186,7 @@ Started dispatch(const Context& context, const Json& request) {
 
 }  // namespace
 
-std::unique_ptr<Job> Requests::start(std::string_view request) {
+tasks::Task Requests::start(std::string_view request) {
   try {
     Started job = dispatch(context_, Json::parse(request));
     return job ? *std::move(job) : refuse(job.error().what);
@@ -323,8 +195,6 @@ std::unique_ptr<Job> Requests::start(std::string_view request) {
   }
 }
 
-std::unique_ptr<Job> Requests::refuse(std::string why) {
-  return std::make_unique<Answer>(reply("error", std::move(why)));
-}
+tasks::Task Requests::refuse(std::string why) { return tasks::refuse(std::move(why)); }
 
 }  // namespace patchfs

@@ -43,6 +43,9 @@ class Runtime {
   // Requires: the node is ready, and Mount::prepare has passed.
   Result<void> mount(const std::filesystem::path& path);
 
+  void leave_mounted() {
+    if (mount_) mount_->leave_mounted();
+  }  // As in Mount.
   // Unmounts, then makes all that was written durable.
   Result<void> stop();
 

@@ -3,6 +3,7 @@
 #include "core/units.h"
 #include "daemon/event_log.h"
 #include "daemon/files.h"
+#include "daemon/readmission.h"
 #include "daemon/runtime.h"
 #include "daemon/stop_signals.h"
 
@@ -11,8 +12,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Result<void> run(Runtime& runtime, const StateDirectory& directory,
-                 const std::optional<fs::path>& mount_point) {
+enum class End : std::uint8_t { stop, rejoin };
+
+Result<End> run(Runtime& runtime, const StateDirectory& directory,
+                const std::optional<fs::path>& mount_point, Readmission& readmission) {
   Node& node = runtime.node();
   EventLog log;
   const auto should_stop = [&] {
@@ -21,7 +24,7 @@ Result<void> run(Runtime& runtime, const StateDirectory& directory,
   };
 
   PATCHFS_TRY(runtime.run_until([&] { return node.is_ready() || should_stop(); }));
-  if (runtime.should_stop()) return {};
+  if (runtime.should_stop()) return End::stop;
   PATCHFS_TRY(directory.end_join());
   const NodeSettings& settings = runtime.settings();
   node.advertise(settings.address());
@@ -31,14 +34,21 @@ Result<void> run(Runtime& runtime, const StateDirectory& directory,
       fmt::format("node {} is running: {}, {}", printable(node.self().name),
                   settings.listen.empty() ? "dialling out only" : "listening on " + settings.listen,
                   mount_point ? "mounted on " + printable_path(*mount_point) : "not mounted"));
-  PATCHFS_TRY(runtime.run_until(should_stop));
-  EventLog::info("stopping");
-  return {};
+  for (const fs::path& kept : directory.kept_nodes()) {
+    EventLog::info(printable_path(kept) + " may hold work that a rejoin could not bring in");
+  }
+  PATCHFS_TRY(runtime.run_until(
+      [&] { return should_stop() || readmission.is_due(node, runtime.clock().now()); }));
+  if (runtime.should_stop()) {
+    EventLog::info("stopping");
+    return End::stop;
+  }
+  runtime.leave_mounted();
+  return End::rejoin;
 }
 
-Result<void> open_and_run(const fs::path& path, std::optional<fs::path> mount_point) {
-  const Result<Descriptor> stop_signals = catch_stop_signals();
-  PATCHFS_TRY(stop_signals);
+Result<End> open_and_run(const fs::path& path, std::optional<fs::path> mount_point,
+                         const Descriptor& stop_signals, Readmission& readmission) {
   const Result<StateDirectory> directory = StateDirectory::open(path);
   PATCHFS_TRY(directory);
   PATCHFS_TRY(directory->check_rejoined());
@@ -49,19 +59,33 @@ Result<void> open_and_run(const fs::path& path, std::optional<fs::path> mount_po
     PATCHFS_TRY(prepared);
     mount_point = fs::canonical(*mount_point);
   }
-  const Result<std::unique_ptr<Runtime>> runtime = Runtime::open(*directory, *stop_signals);
+  const Result<std::unique_ptr<Runtime>> runtime = Runtime::open(*directory, stop_signals);
   PATCHFS_TRY(runtime);
   if (mount_point) PATCHFS_TRY((*runtime)->node().check_key("mount the volume"));
-  Result<void> ran = run(**runtime, *directory, mount_point);
+  Result<End> ran = run(**runtime, *directory, mount_point, readmission);
   PATCHFS_TRY((*runtime)->stop());
   return ran;
+}
+
+Result<void> run_until_stopped(const fs::path& path, const std::optional<fs::path>& mount_point) {
+  const Result<Descriptor> stop_signals = catch_stop_signals();
+  PATCHFS_TRY(stop_signals);
+  Readmission readmission(path, *stop_signals);
+  while (readmission.finish_if_begun()) {
+    const Result<End> end = open_and_run(path, mount_point, *stop_signals, readmission);
+    if (end != End::rejoin) return end.map([](End /*stop*/) {});
+    if (!readmission.attempt()) break;
+  }
+  if (mount_point) std::ignore = Mount::prepare(*mount_point);  // It detaches the dead mount.
+  return {};
 }
 
 }  // namespace
 
 Result<void> serve(const fs::path& directory, const std::optional<fs::path>& mount_point) {
   try {
-    return open_and_run(directory, mount_point);
+    EventLog::open();
+    return run_until_stopped(directory, mount_point);
   } catch (const StoreDamaged& damage) {
     return fail(explain(damage, directory));
   }

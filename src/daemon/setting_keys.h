@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "core/result.h"
@@ -18,7 +19,8 @@ std::vector<std::pair<std::string, std::string>> list_settings(const Status& sta
 
 Result<void> check_setting_key(std::string_view key);
 
-// The change to the volume's settings that gives `key` that value.
-Result<Settings> parse_setting(std::string_view key, std::string_view value);
+// The change that gives `key` that value: to the volume's settings, or to this cache's size.
+using SettingChange = std::variant<Settings, std::uint64_t>;
+Result<SettingChange> parse_setting(std::string_view key, std::string_view value);
 
 }  // namespace patchfs

@@ -26,6 +26,15 @@ bool is_within(fs::path path, const fs::path& top) {
   return true;
 }
 
+std::vector<fs::path> entries_named(const fs::path& directory, std::string_view stem) {
+  std::vector<fs::path> paths;
+  for (const fs::directory_entry& entry : fs::directory_iterator(directory)) {
+    if (entry.path().filename().string().starts_with(stem)) paths.push_back(entry);
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
 Result<fs::path> real_path(const fs::path& path) {
   std::error_code error;
   fs::path real = fs::canonical(path, error);
@@ -137,12 +146,11 @@ Result<void> StateDirectory::check_apart_from(const fs::path& mount_point) const
 }
 
 std::vector<fs::path> StateDirectory::former_nodes() const {
-  std::vector<fs::path> paths;
-  for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
-    if (entry.path().filename().string().starts_with(layout::kFormer)) paths.push_back(entry);
-  }
-  std::ranges::sort(paths);
-  return paths;
+  return entries_named(path_, layout::kFormer);
+}
+
+std::vector<fs::path> StateDirectory::kept_nodes() const {
+  return entries_named(path_, layout::kKept);
 }
 
 Result<void> StateDirectory::check_rejoined() const {

@@ -40,7 +40,9 @@ class StateDirectory {
 
   // Those that a rejoin has replaced and not yet let go.
   [[nodiscard]] std::vector<std::filesystem::path> former_nodes() const;
-  // Fails while the work of one has yet to be brought in.
+  // Those that it has set aside for their owner.
+  [[nodiscard]] std::vector<std::filesystem::path> kept_nodes() const;
+  // Fails while the work of a former one has yet to be brought in.
   [[nodiscard]] Result<void> check_rejoined() const;
 
   // The node has its copy of the volume, so `sitectl join` has nothing left to resume.

@@ -13,7 +13,8 @@
 namespace patchfs {
 
 StoredNode::StoredNode(const Secret& node_seed, const std::optional<Secret>& volume_key,
-                       std::unique_ptr<Database> database, std::unique_ptr<Segments> segments)
+                       std::unique_ptr<Database> database, std::unique_ptr<Segments> segments,
+                       std::uint64_t cache_bytes)
     : identity_(node_seed),
       key_(volume_key),
       database_(std::move(database)),
@@ -23,7 +24,8 @@ StoredNode::StoredNode(const Secret& node_seed, const std::optional<Secret>& vol
                    .clock = clock_,
                    .database = *database_,
                    .segments = *segments_,
-                   .seed = key_part<std::uint64_t>(view(random_secret()))},
+                   .seed = key_part<std::uint64_t>(view(random_secret())),
+                   .cache_bytes = cache_bytes},
       node_(environment_) {}
 
 Result<std::unique_ptr<StoredNode>> StoredNode::load(const StateDirectory& directory,
@@ -40,8 +42,11 @@ Result<std::unique_ptr<StoredNode>> StoredNode::load(const StateDirectory& direc
   PATCHFS_TRY(database);
   auto segments = DiskSegments::open(directory / layout::kSegments);
   PATCHFS_TRY(segments);
+  // A former node has no settings, and a daemon has checked its own.
+  const std::string size = directory.read_settings().value_or(NodeSettings{}).cache_size;
   return std::unique_ptr<StoredNode>(
-      new StoredNode(*node_seed, volume_key, *std::move(database), *std::move(segments)));
+      new StoredNode(*node_seed, volume_key, *std::move(database), *std::move(segments),
+                     parse_cache_size(size).value_or(kDefaultCacheBytes)));
 }
 
 Result<void> StoredNode::create(const StateDirectory& directory,

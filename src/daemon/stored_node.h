@@ -27,7 +27,8 @@ class StoredNode {
                                                   OpenDatabase* open_database);
 
   StoredNode(const Secret& node_seed, const std::optional<Secret>& volume_key,
-             std::unique_ptr<Database> database, std::unique_ptr<Segments> segments);
+             std::unique_ptr<Database> database, std::unique_ptr<Segments> segments,
+             std::uint64_t cache_bytes);
 
   Identity identity_;
   std::optional<VolumeKey> key_;

@@ -51,6 +51,10 @@ bool Message::changes_volume() const {
   }
 }
 
+bool Message::adds_data() const {
+  return opcode() == FUSE_WRITE || opcode() == FUSE_COPY_FILE_RANGE;
+}
+
 bool Message::moves_pages() const {
   const std::uint32_t code = opcode();
   return code == FUSE_READ || code == FUSE_WRITE || code == FUSE_READLINK;

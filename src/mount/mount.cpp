@@ -53,6 +53,7 @@ bool Mount::Parts::try_handle(Message message) {
   const bool passes = gate == Coherence::Gate::open || message.is_housekeeping() ||
                       (gate == Coherence::Gate::pages_only && is_awaited);
   if (!passes || (message.changes_volume() && context.node.is_congested())) return false;
+  if (message.adds_data() && context.node.awaits_room()) return false;
 
   if (close_deadline != Instant::max() && !is_written_back && message.moves_pages()) {
     close_deadline = context.clock.now() + kClosePatience;
@@ -88,6 +89,8 @@ Result<std::unique_ptr<Mount>> Mount::open(Node& node, const Clock& clock,
 
 Mount::Mount(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
 Mount::~Mount() = default;
+
+void Mount::leave_mounted() { parts_->session->leave_mounted(); }
 
 int Mount::fd() const { return parts_->session->fd(); }
 

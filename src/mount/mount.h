@@ -35,6 +35,9 @@ class Mount {
   // Unmounts, even if files are open. Safe at any moment, and does not call the node.
   ~Mount();
 
+  // Then it leaves a dead mount instead, so that nothing is written to the directory below.
+  void leave_mounted();
+
   [[nodiscard]] int fd() const;
   // False while too many writes are held back. It may change in serve() and after_step().
   [[nodiscard]] bool wants_requests() const;

@@ -41,7 +41,7 @@ Result<Session> Session::mount(const std::filesystem::path& path,
 }
 
 void Session::Unmount::operator()(fuse_session* session) const {
-  fuse_session_unmount(session);
+  if (unmounts) fuse_session_unmount(session);
   fuse_session_destroy(session);
 }
 

@@ -30,14 +30,18 @@ class Session {
   [[nodiscard]] bool has_requests() const;
   void dispatch(Message message);
 
+  // At its end it leaves a dead mount, as a crash does.
+  void leave_mounted() { session_.get_deleter().unmounts = false; }
+
  private:
   struct Unmount {
+    bool unmounts;
     void operator()(fuse_session* session) const;
   };
 
   Session() = default;
 
-  std::unique_ptr<fuse_session, Unmount> session_;
+  std::unique_ptr<fuse_session, Unmount> session_{nullptr, {.unmounts = true}};
   Bytes buffer_ = Bytes(kMaxMessageBytes, '\0');
 };
 

@@ -7,7 +7,10 @@
 namespace patchfs {
 namespace {
 
+// How long a read waits with no peer connected, with no bytes arriving, and at all.
+constexpr Duration kOfflineTime = std::chrono::seconds(3);
 constexpr Duration kFetchTime = std::chrono::seconds(10);
+constexpr Duration kLongestTime = std::chrono::seconds(60);
 constexpr Duration kHopelessTime = std::chrono::milliseconds(500);
 constexpr Duration kCheckInterval = std::chrono::milliseconds(100);
 
@@ -32,12 +35,13 @@ void answer_some(std::vector<T>& items, Answer answer) {
 }  // namespace
 
 void Waiters::read(Read read) {
+  node_.volume().will_read(read.file, read.offset, read.length);
   if (try_read(read)) return;
   const auto hopeless = hopeless_.find(read.file);
   if (hopeless != hopeless_.end() && clock_.now() < hopeless->second) {
     return read.request.refuse(std::errc::io_error);
   }
-  read.deadline = clock_.now() + kFetchTime;
+  read.began = clock_.now();
   reads_.push_back(std::move(read));
 }
 
@@ -50,13 +54,16 @@ bool Waiters::after_step(bool fetched) {
   answer_some(syncs_, [&](Sync& sync) { return try_sync(sync); });
   if (reads_.empty()) return false;
 
-  if (fetched) answer_some(reads_, [&](Read& read) { return try_read(read); });
-  if (const Instant now = clock_.now(); now >= next_check_) {
+  const Instant now = clock_.now();
+  if (fetched) fetched_ = now;
+  if (!fetched && now < next_check_) return false;
+  answer_some(reads_, [&](Read& read) { return try_read(read); });
+  if (now >= next_check_) {
     next_check_ = now + kCheckInterval;
     absl::erase_if(hopeless_, [&](const auto& file) { return file.second <= now; });
     answer_some(reads_, [&](Read& read) { return try_give_up(read); });
   }
-  return fetched;
+  return true;
 }
 
 Instant Waiters::wake() const { return reads_.empty() ? Instant::max() : next_check_; }
@@ -70,7 +77,9 @@ bool Waiters::try_read(Read& read) {
 }
 
 bool Waiters::try_give_up(Read& read) {
-  if (clock_.now() >= read.deadline) {
+  const Duration patience = node_.has_peers() ? kFetchTime : kOfflineTime;
+  if (clock_.now() >=
+      std::min(std::max(read.began, fetched_) + patience, read.began + kLongestTime)) {
     hopeless_[read.file] = clock_.now() + kHopelessTime;
     read.request.refuse(std::errc::io_error);
     return true;

@@ -19,7 +19,7 @@ class Waiters {
     std::uint64_t offset = 0;
     std::size_t length = 0;
     bool is_cached = false;
-    Instant deadline;
+    Instant began;
   };
 
   Waiters(Node& node, const Clock& clock, Coherence& coherence)
@@ -55,6 +55,7 @@ class Waiters {
   // wait all over again.
   absl::flat_hash_map<FileId, Instant> hopeless_;
   Instant next_check_;
+  Instant fetched_;
 };
 
 }  // namespace patchfs

@@ -29,9 +29,42 @@ Result<void> Node::check_key(std::string_view to_do) const {
               "a keyless server cannot {}\nDo that at a node that holds the volume's key.", to_do);
 }
 
+Result<void> Node::check_server(std::string_view to_do) const {
+  if (!self().cache) return {};
+  return fail(std::errc::permission_denied,
+              "a cache cannot {}\nDo that at a server that holds the volume's key.", to_do);
+}
+
+std::optional<Token> Node::readmission() const {
+  for (const auto& [node, peer] : state_->replicator.peers()) {
+    const Member& server = peer.log.member;
+    if (self().cache && !server.keyless && peer.log.is_server() && !peer.refusal.empty() &&
+        peer.ticket) {
+      return Token{*peer.ticket, {{server.transport_key, server.address}}};
+    }
+  }
+  return std::nullopt;
+}
+
+// It is the same at each call, so that a rejoin can resume.
+std::optional<Secret> Node::State::ticket_for(NodeId removed) {
+  if (!volume || cache || logs.own().removal || !logs.find(removed)->has_lapsed())
+    return std::nullopt;
+  const Token token{
+      chain({}, view(environment.identity.sign(make_key(ByteView("patchfs ticket"), removed))))};
+  if (const PublicKey key = token.transport().public_key; !invitations.knows(key)) {
+    invitations.add(key, std::chrono::years(100), Role::cache, removed);
+    invitations_changed = true;
+  }
+  return token.secret;
+}
+
 Result<void> Node::check_standing() const {
-  const auto out = [](const std::string& cause) {
-    return fail(std::errc::permission_denied, "{}\n{}", cause, kRejoinRemedy);
+  const auto out = [&](const std::string& cause) {
+    return fail(std::errc::permission_denied, "{}\n{}", cause,
+                readmission()
+                    ? "It rejoins by itself, with what was written here, once no file is open."
+                    : kRejoinRemedy);
   };
   if (state_->replicator.is_superseded()) {
     return out("this state directory is a restored backup or a clone, so it talks to no one");
@@ -54,7 +87,7 @@ Result<NodeId> Node::find_member(std::string_view name) const {
   for (const auto& [node, log] : state_->logs.all()) {
     const bool has_id = name.size() >= kMinIdDigits && hex(make_key(node)).starts_with(digits);
     if (log.member.name != name && !has_id) continue;
-    if (log.removal) {
+    if (log.removal && !log.has_lapsed()) {
       was_member = true;
     } else {
       (log.member.name == name ? named : numbered).push_back(node);
@@ -72,12 +105,9 @@ Result<NodeId> Node::find_member(std::string_view name) const {
               "several members are called {}\nGive one of their ids:{}", printable(name), ids);
 }
 
-bool Node::State::reaches(NodeId node) const {
-  return replicator.routes().of(node).hops > 0 || replicator.peers().at(node).connected;
-}
-
-Result<Token> Node::invite(Duration lifetime, bool keyless) {
+Result<Token> Node::invite(Duration lifetime, Role role) {
   PATCHFS_TRY(check_key("invite"));
+  PATCHFS_TRY(check_server("invite"));
   PATCHFS_TRY(check_standing());
   if (self().address.empty()) {
     return fail(std::errc::address_not_available,
@@ -85,20 +115,21 @@ Result<Token> Node::invite(Duration lifetime, bool keyless) {
                 "Invite at a node that listens, or set listen in settings.toml and restart.");
   }
   Token token{random_secret(), {{self().transport_key, self().address}}};
-  state_->invitations.add(token.transport().public_key, lifetime, keyless);
+  state_->invitations.add(token.transport().public_key, lifetime, role);
   state_->invitations_changed = true;
   state_->work_due = {};
   return token;
 }
 
 Result<Token> Node::invite_for_recovery() {
+  PATCHFS_TRY(check_server("invite"));
   PATCHFS_TRY(check_key("invite"));
   PATCHFS_TRY(check_standing());
   Token token{.secret = random_secret(), .volume_key = state_->environment.key->secret()};
   for (const bool keyless : {true, false}) {
     for (const auto& [node, log] : state_->logs.all()) {
       const Member& member = log.member;
-      if (member.keyless != keyless || log.removal || member.address.empty()) continue;
+      if (member.keyless != keyless || !log.is_server() || member.address.empty()) continue;
       token.sponsors.push_back({member.transport_key, member.address});
     }
   }

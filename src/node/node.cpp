@@ -27,13 +27,20 @@ Node::State::State(const Environment& given)
       chunks(store.rows(), given.segments, given.key, given.tuning.chunks),
       logs(store.rows(), chunks, given.identity, given.tuning.queue),
       queue(store.rows(), logs, chunks,
-            {given.clock, draw(given.seed, "incarnation"), given.on_issue}, given.tuning.queue),
+            {given.clock, draw(given.seed, "incarnation"),
+             [this](const Patch& patch) {
+               if (cache) cache->issued(patch);
+               if (environment.on_issue) environment.on_issue(patch);
+             }},
+            given.tuning.queue),
       frontiers(store.rows(), logs, queue, given.identity),
-      fetcher(chunks, given.tuning.sync),
+      fetcher(chunks, given.clock, given.tuning.sync),
       copy(store.rows(), queue),
-      replicator({store.rows(), logs, queue, chunks, frontiers, fetcher, copy, given.clock},
+      replicator({store.rows(), logs, queue, chunks, frontiers, fetcher, copy, given.clock,
+                  [this](NodeId node) { return ticket_for(node); }},
                  draw(given.seed, "streams"), given.tuning.sync),
       invitations(store.rows(), logs, queue.tree(), given.key, given.clock),
+      absences(store.rows(), replicator, frontiers, given.clock, given.tuning.sync),
       collector(store.rows(), queue, logs, given.clock, environment.tuning),
       pacer(environment.tuning),
       disk(given.segments.space()),
@@ -46,21 +53,32 @@ Node::State::State(const Environment& given)
     volume.emplace(Volume::Parts{queue, logs, chunks, *given.key, given.clock, fetch},
                    given.tuning.volume);
   }
+  open_cache();
   limit_volume();
+}
+
+void Node::State::open_cache() {
+  if (!volume || logs.find(logs.self()) == nullptr || !logs.own().member.cache) return;
+  cache.emplace(Cache::Parts{store.rows(), queue, chunks, fetcher, environment.clock},
+                environment.cache_bytes, environment.tuning.chunks.segment_bytes);
+  volume->set_watcher(*cache);
 }
 
 std::size_t Node::State::waiting_bytes() const {
   return store.rows().writes().memory_bytes + chunks.usage().unfrozen_bytes;
 }
 
-Segments::Space Node::State::space() const {
+std::uint64_t Node::State::room_for_data() const {
   const std::uint64_t reserve = reserve_of(disk.total_bytes);
   // Most of the reserve is for rows, which spare pages serve as well.
   const std::uint64_t kept = reserve - std::min(spare_bytes, reserve / 4 * 3);
   const std::uint64_t claimed = kept + waiting_bytes() + chunks.usage().frozen_bytes +
                                 (pacer.is_frozen() ? frozen.rows->memory_bytes : 0);
-  return {disk.total_bytes - reserve,
-          pacer.error() ? 0 : disk.free_bytes - std::min(disk.free_bytes, claimed)};
+  return disk.free_bytes - std::min(disk.free_bytes, claimed);
+}
+
+Segments::Space Node::State::space() const {
+  return {disk.total_bytes - reserve_of(disk.total_bytes), pacer.error() ? 0 : room_for_data()};
 }
 
 bool Node::State::is_congested() const {
@@ -88,6 +106,7 @@ std::uint64_t Node::State::room_for_peers() const {
 void Node::State::limit_volume() {
   if (!volume) return;
   volume->set_full(is_full());
+  volume->set_cache_full(cache && cache->room_to_write() == Cache::Room::none);
   volume->set_jammed(is_jammed());
 }
 
@@ -117,6 +136,7 @@ void Node::join(const Welcome& welcome) {
   PATCHFS_ASSERT(state_->logs.all().empty());
   state_->logs.set({.member = welcome.newcomer});
   state_->logs.set({.member = welcome.sponsor});
+  state_->open_cache();
   state_->copy.begin();
   state_->work_due = {};
 }
@@ -146,11 +166,26 @@ const std::optional<Error>& Node::commit_error() const { return state_->pacer.er
 
 bool Node::is_congested() const { return state_->is_congested() && !commit_error(); }
 
+bool Node::awaits_room() const {
+  return state_->cache && state_->cache->room_to_write() == Cache::Room::coming &&
+         !state_->is_full();
+}
+
+Result<void> Node::resize_cache(std::uint64_t bytes) {
+  if (!state_->cache)
+    return fail(std::errc::operation_not_supported,
+                "this node is a server, which keeps all file data\nOnly a cache has a size.");
+  state_->work_due = {};
+  return state_->cache->resize(bytes);
+}
+
 Segments::Space Node::space() const { return state_->space(); }
 
 SyncPoint Node::sync_point() {
   const CommitId commit = flush();
-  return {commit, state_->logs.own().held, state_->logs.own().held_stamp};
+  state_->work_due = {};
+  return state_->awaited.emplace(
+      SyncPoint{commit, state_->logs.own().held, state_->logs.own().held_stamp});
 }
 
 void Node::set(const Settings& settings) { state_->issue(settings); }

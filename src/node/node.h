@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "cache/budget.h"
 #include "core/frame.h"
 #include "node/commit.h"
 #include "node/status.h"
@@ -28,6 +29,7 @@ struct Environment {
   std::uint64_t seed = 0;  // Must differ at each start: the incarnation is drawn from it.
   Tuning tuning;
   std::function<void(const Patch&)> on_issue;  // Optional. Sees each patch that this node makes.
+  std::uint64_t cache_bytes = kDefaultCacheBytes;  // If it is a cache.
 };
 
 struct Effects {
@@ -85,7 +87,11 @@ class Node {
   [[nodiscard]] Result<void> check_key(std::string_view to_do) const;
   // Fails, with the remedy, if it is known that this node is removed or superseded.
   [[nodiscard]] Result<void> check_standing() const;
-  // The member, not removed, that has this name or whose id starts so.
+  // Fails, with the remedy, on a cache.
+  [[nodiscard]] Result<void> check_server(std::string_view to_do) const;
+  // For a cache that was removed for its absence, once a server has offered it one.
+  [[nodiscard]] std::optional<Token> readmission() const;
+  // The member, or lapsed cache, that has this name or whose id starts so.
   [[nodiscard]] Result<NodeId> find_member(std::string_view name) const;
 
   // Requires, as do `invite`, `advertise` and `set`: is_ready(). It and `set` require the key.
@@ -103,20 +109,24 @@ class Node {
   [[nodiscard]] const std::optional<Error>& commit_error() const;
   // The write buffer is full: hold back calls that write, until the running commit ends.
   [[nodiscard]] bool is_congested() const;
+  // Hold back calls that write file data: this cache is making room for it.
+  [[nodiscard]] bool awaits_room() const;
+  [[nodiscard]] bool has_peers() const;  // Connected.
+  Result<void> resize_cache(std::uint64_t bytes);
   // What is left for new data.
   [[nodiscard]] Segments::Space space() const;
 
   SyncPoint sync_point();  // Also flushes.
-  // The members, this one included, that are not known to durably hold and show all up to `point`.
-  // While some surely do not, it leaves out those that may only be waiting for them to say so.
-  [[nodiscard]] std::vector<std::string> lagging(const SyncPoint& point) const;
+  // Those, and this node, that are not known to durably hold and show all up to `point`.
+  enum class Whom : std::uint8_t { servers, members };
+  [[nodiscard]] std::vector<std::string> lagging(const SyncPoint& point,
+                                                 Whom whom = Whom::servers) const;
 
-  // Of the connected members that show it, the fewest chunks that any lacks. Empty if none shows
-  // it.
+  // Of the connected servers that show it, the fewest chunks that any lacks. Empty if none does.
   [[nodiscard]] std::optional<std::uint64_t> undelivered_chunks(const SyncPoint& point) const;
 
   // The token works once a flush is durable. Fails if this node has no address.
-  Result<Token> invite(Duration lifetime, bool keyless = false);
+  Result<Token> invite(Duration lifetime, Role role = Role::server);
   // A token that lasts until the next is made. It works at each member that has heard of it.
   Result<Token> invite_for_recovery();
   // Dials a member at this address from now on, until it gives another.
@@ -126,11 +136,13 @@ class Node {
   void set(const Settings& settings);
 
   [[nodiscard]] Status status() const;
+  [[nodiscard]] std::vector<Bytes> pinned_paths() const;
   [[nodiscard]] const View& tree() const;  // As shown.
   [[nodiscard]] Marks shown() const;       // How much of each log that is.
   ChunkStore& chunks();
 
  private:
+  friend class Pinner;
   friend class Remover;
   friend class Salvage;
   friend class Verifier;

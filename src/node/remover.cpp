@@ -19,12 +19,17 @@ constexpr Duration kFetchPatience = 30s;
 Result<Remover> Remover::begin(Node& node, NodeId member, Manner manner) {
   PATCHFS_TRY(node.check_key("remove a member"));
   PATCHFS_TRY(node.check_standing());
+  // It could not take over the bytes that a member is the last to hold.
+  if (member != node.self().id() && manner != Manner::unless_running)
+    PATCHFS_TRY(node.check_server("remove another member"));
   const auto stays = [&](const auto& log) {
-    return log.first != member && !log.second.removal && !log.second.member.keyless;
+    return log.first != member && log.second.is_server() && !log.second.member.keyless;
   };
-  if (std::ranges::none_of(node.state_->logs.all(), stays)) {
+  const Log* going = node.state_->logs.find(member);
+  if (going != nullptr && going->is_server() &&
+      std::ranges::none_of(node.state_->logs.all(), stays)) {
     return fail(std::errc::operation_not_permitted,
-                "this is the last node that holds the volume's key\nHave another join first.");
+                "this is the last server that holds the volume's key\nHave another join first.");
   }
   return Remover(node, member, manner);
 }
@@ -38,7 +43,9 @@ Remover::Remover(Node& node, NodeId member, Manner manner)
       progressed_(began_) {
   const Log* log = state_.logs.find(member);
   if (log == nullptr || log->removal) {
-    phase_ = Phase::removed;
+    if (log != nullptr && log->has_lapsed()) state_.issue(Remove{member});
+    commit_ = node.flush();
+    phase_ = Phase::saving;
     return;
   }
   earlier_word_ = log->acknowledged.number;
@@ -107,10 +114,10 @@ bool Remover::await_own_delivery() {
 
 // The others may be alive, and about to remove this node.
 Result<void> Remover::check_majority() const {
-  std::size_t servers = 1;
+  std::size_t servers = state_.cache ? 0 : 1;
   std::size_t away = 0;
   for (const auto& [node, peer] : state_.replicator.peers()) {
-    if (peer.log.removal) continue;
+    if (!peer.log.is_server()) continue;
     ++servers;
     away += state_.reaches(node) ? 0 : 1;
   }
@@ -127,7 +134,7 @@ Result<void> Remover::check_no_one_stranded() const {
     if (peer.log.removal || node == member_ || state_.reaches(node)) continue;
     const Stamp known = std::max(peer.log.noted, state_.frontiers.latest(node).promise.settled);
     const auto is_contact = [&, away = node](const auto& log) {
-      return log.first != away && log.first != member_ && !log.second.removal &&
+      return log.first != away && log.first != member_ && log.second.is_server() &&
              log.second.noted <= known;
     };
     if (std::ranges::any_of(state_.logs.all(), is_contact)) continue;

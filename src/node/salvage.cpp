@@ -24,6 +24,7 @@ Salvage::Salvage(Node& former, Node& node)
   const CommonPast::Side volume{state_.logs, node.tree()};
   findings_.is_partial |= past_.doubt(then, superseded_incarnation(former_.store.rows()), volume);
   findings_.is_partial |= past_.anticipate(then, volume);
+  state_.holds_retirement = state_.cache.has_value();
   const auto has_unsent = [&](const auto& log) {
     return log.second.shown > past_.length_of(log.first);
   };
@@ -36,6 +37,7 @@ Salvage::Salvage(Node& former, Node& node)
 }
 
 Salvage::~Salvage() {
+  state_.holds_retirement = false;
   for (const ChunkId& chunk : pinned_) state_.chunks.unpin(chunk);
 }
 
@@ -58,6 +60,7 @@ void Salvage::guarded(absl::FunctionRef<void()> read) {
 Result<void> Salvage::advance() {
   if (const std::optional<Error>& error = state_.pacer.error()) return fail(*error);
   if (state_.is_congested()) return {};
+  if (state_.cache && phase_ == Phase::chunks && state_.cache->is_making_room()) return {};
   if (state_.is_full() && phase_ == Phase::chunks && !files_.empty()) {
     return fail(std::errc::no_space_on_device, "the disk is full");
   }
@@ -68,6 +71,7 @@ Result<void> Salvage::advance() {
     case Phase::chunks: is_over = copy_chunks(); break;
     case Phase::patches: is_over = repeat_patches(); break;
     case Phase::links: is_over = bring_links(); break;
+    case Phase::pins: is_over = carry_pins(); break;
     case Phase::done: return {};
   }
   if (is_over) phase_ = Phase{static_cast<std::uint8_t>(static_cast<int>(phase_) + 1)};
@@ -85,11 +89,48 @@ bool Salvage::take_chunk(const ChunkId& chunk) {
 
 // What is on this disk need not cross the network again.
 bool Salvage::reuse_chunks() {
-  const std::vector<ChunkId> missing = state_.chunks.missing(last_chunk_, kSliceChunks);
-  if (missing.empty() || state_.is_full()) return true;
-  for (const ChunkId& chunk : missing) take_chunk(chunk);
-  last_chunk_ = missing.back();
+  std::vector<ChunkId> chunks;
+  if (state_.cache) {
+    guarded([&] { chunks = former_.chunks.known(last_chunk_, kSliceChunks); });
+  } else {
+    chunks = state_.chunks.missing(last_chunk_, kSliceChunks);
+  }
+  if (chunks.empty() || state_.is_full()) return true;
+  for (const ChunkId& chunk : chunks) {
+    if (state_.cache) {
+      guarded([&] { reuse_in_cache(chunk); });
+    } else {
+      take_chunk(chunk);
+    }
+  }
+  last_chunk_ = chunks.back();
   return false;
+}
+
+void Salvage::reuse_in_cache(const ChunkId& chunk) {
+  if (!state_.chunks.is_retained(chunk)) return;
+  // The volume may have taken a patch whose bytes no server has.
+  const bool is_owed = former_.cache && former_.cache->is_owed(chunk);
+  if ((is_owed || state_.cache->has_room_to_spare()) && take_chunk(chunk) && is_owed) {
+    state_.cache->unsent().add({.chunk = chunk, .bytes = kUsualChunkBytes},
+                               std::max<std::uint64_t>(state_.logs.own().held, 1));
+  }
+}
+
+bool Salvage::carry_pins() {
+  if (!former_.cache || !state_.cache) return true;
+  const Pins& pins = former_.cache->pins();
+  for (const auto& pin : pins.all()) {
+    std::optional<Id> link;
+    if (is_live(state_.queue.tree(), pin.first)) link = pin.first;
+    guarded([&] {
+      for (const Bytes& path : pins.paths_of(pin.first, former_.spelling()))
+        link = link ? link : state_.spelling().link_of(path);
+    });
+    if (link) state_.cache->pins().add(*link);
+  }
+  state_.cache->pantry().survey_anew();
+  return true;
 }
 
 bool Salvage::survey() {
@@ -126,9 +167,15 @@ void Salvage::survey_link(Id id) {
   if (past_.includes(link.stamp) && past_.includes_bytes(tree, *version)) return;
   // Damage must show before anything is deleted to make way for this file.
   scan_group(tree, link.inode, Kind::xattr, [](Row /*xattr*/) { return true; });
+  // A cache need not hold what the volume's file has: servers keep that until it retires more.
+  std::set<ChunkId> kept;
+  if (state_.cache && load<Inode>(state_.queue.tree(), link.inode).names > 0) {
+    for_each_portion(state_.queue.tree(), link.inode, 0, UINT64_MAX,
+                     [&](const Portion& portion) { kept.insert(portion.chunk); });
+  }
   File& file = files_.emplace_back(id);
   for (const Extent& extent : extents) {
-    if (extent.chunk) file.chunks.push_back(*extent.chunk);
+    if (extent.chunk && !kept.contains(*extent.chunk)) file.chunks.push_back(*extent.chunk);
   }
 }
 

@@ -32,7 +32,7 @@ class Salvage {
   [[nodiscard]] Findings findings() const;
 
  private:
-  enum class Phase : std::uint8_t { reuse, survey, chunks, patches, links, done };
+  enum class Phase : std::uint8_t { reuse, survey, chunks, patches, links, pins, done };
 
   // Each is true once its phase is over.
   bool reuse_chunks();
@@ -40,8 +40,10 @@ class Salvage {
   bool copy_chunks();
   bool repeat_patches();
   bool bring_links();
+  bool carry_pins();
 
   void survey_link(Id id);
+  void reuse_in_cache(const ChunkId& chunk);
   bool take_chunk(const ChunkId& chunk);
   void repeat_deletions();
   // Notes it if `read` meets damage.

@@ -1,6 +1,8 @@
 // What a Node is made of.
 #pragma once
 
+#include "cache/cache.h"
+#include "node/absences.h"
 #include "node/collector.h"
 #include "node/node.h"
 #include "node/pacer.h"
@@ -14,6 +16,7 @@ struct Node::State {
   explicit State(const Environment& given);
 
   [[nodiscard]] std::size_t waiting_bytes() const;
+  [[nodiscard]] std::uint64_t room_for_data() const;
   [[nodiscard]] Segments::Space space() const;
   [[nodiscard]] bool is_congested() const;
   [[nodiscard]] bool is_full() const { return space().free_bytes == 0; }
@@ -26,15 +29,21 @@ struct Node::State {
   void issue(Change change);
   void flush_volume();
 
-  // Connected, or some way leads there.
-  [[nodiscard]] bool reaches(NodeId node) const;
-  enum class Receipt : std::uint8_t { given, unknown, lacking };
-  [[nodiscard]] Receipt receipt_of(NodeId node, const SyncPoint& point) const;
+  void open_cache();
+  [[nodiscard]] Spelling spelling() const { return {queue.tree(), *environment.key, logs}; }
+  std::optional<Secret> ticket_for(NodeId removed);
+
+  [[nodiscard]] bool reaches(NodeId node) const { return replicator.reaches(node); }
+  [[nodiscard]] bool has_receipt(NodeId node, const SyncPoint& point) const;
 
   // The parts of a step. Each returns when it wants the next.
   Instant work(Effects& effects);
   bool show_patches(Effects& effects);
+  [[nodiscard]] bool may_do_without(const ChunkId& chunk) const;
   bool retire_patches();
+  Instant tend_cache();
+  void remove_lapsed_caches();
+  void ask_for_receipts();
   Instant make_promise();
   void list_contacts(Effects& effects);
   Instant commit(Effects& effects);
@@ -50,6 +59,8 @@ struct Node::State {
   Replicator replicator;
   Invitations invitations;
   std::optional<Volume> volume;  // Empty on a keyless server.
+  std::optional<Cache> cache;    // Empty on a server.
+  Absences absences;
   Collector collector;
   Pacer pacer;
 
@@ -60,6 +71,8 @@ struct Node::State {
   Instant work_due;
   Instant promise_due;
   bool invitations_changed = false;
+  std::optional<SyncPoint> awaited;  // The latest, until all who can have given a receipt.
+  bool holds_retirement = false;
 
   // While the kernel drops what upcoming patches make stale.
   std::optional<Stale> withdrawing;

@@ -39,48 +39,56 @@ std::optional<Marks> Node::shown_by_peers() const {
   return marks;
 }
 
-Node::State::Receipt Node::State::receipt_of(NodeId node, const SyncPoint& point) const {
-  if (node == logs.self())
-    return pacer.durable() >= point.commit ? Receipt::given : Receipt::lacking;
+bool Node::State::has_receipt(NodeId node, const SyncPoint& point) const {
+  if (node == logs.self()) return pacer.durable() >= point.commit;
   const auto found = replicator.peers().find(node);
-  if (found == replicator.peers().end()) return Receipt::lacking;
+  if (found == replicator.peers().end()) return false;
   const Peer& peer = found->second;
-  if (!peer.split.empty() || !peer.refusal.empty()) return Receipt::lacking;
+  if (!peer.split.empty() || !peer.refusal.empty()) return false;
 
   const Report& report = peer.report;
   const bool is_reported = report.stream != 0 && report.of(logs.self()).shown >= point.number;
-  if (is_reported && report.missing == 0 && !report.copy_after) return Receipt::given;
-  if (is_reported && peer.connected) return Receipt::lacking;
-  // Promises are relayed, so they speak for members that this node does not hear. But a member
-  // settles a patch only when all others have seen it too.
+  if (is_reported && report.missing == 0 && !report.copy_after) return true;
+  if (is_reported && peer.connected) return false;
+  // Promises are relayed, so they speak for members that this node does not hear.
   const Promise& promise = frontiers.latest(node).promise;
-  if (point.number == 0 || (promise.settled >= point.stamp && promise.whole)) return Receipt::given;
-  const bool may_have_it =
-      !peer.connected && reaches(node) && promise.highest >= point.stamp && promise.whole;
-  return may_have_it ? Receipt::unknown : Receipt::lacking;
+  return point.number == 0 || includes(promise.receipts, {logs.self(), point.number}) ||
+         (promise.settled >= point.stamp && promise.whole);
 }
 
-std::vector<std::string> Node::lagging(const SyncPoint& point) const {
-  std::vector<std::string> lacking;
-  std::vector<std::string> unknown;
+std::vector<std::string> Node::lagging(const SyncPoint& point, Whom whom) const {
+  std::vector<std::string> names;
   for (const auto& [node, log] : state_->logs.all()) {
-    if (log.removal && node != state_->logs.self()) continue;
-    const State::Receipt receipt = state_->receipt_of(node, point);
-    if (receipt == State::Receipt::given) continue;
-    (receipt == State::Receipt::lacking ? lacking : unknown).push_back(log.member.name);
+    const bool counts =
+        node == state_->logs.self() || log.is_server() || (whom == Whom::members && !log.removal);
+    if (counts && !state_->has_receipt(node, point)) names.push_back(log.member.name);
   }
-  return lacking.empty() ? unknown : lacking;
+  return names;
+}
+
+bool Node::has_peers() const {
+  return std::ranges::any_of(state_->replicator.peers(),
+                             [](const auto& peer) { return peer.second.connected; });
 }
 
 std::optional<std::uint64_t> Node::undelivered_chunks(const SyncPoint& point) const {
   std::optional<std::uint64_t> fewest;
   for (const auto& [node, peer] : state_->replicator.peers()) {
     const Report& report = peer.report;
-    if (!peer.connected || report.copy_after || report.of(state_->logs.self()).shown < point.number)
+    if (!peer.connected || !peer.log.is_server() || report.copy_after ||
+        report.of(state_->logs.self()).shown < point.number)
       continue;
     fewest = std::min(fewest.value_or(report.missing), report.missing);
   }
   return fewest;
+}
+
+std::vector<Bytes> Node::pinned_paths() const {
+  if (!state_->cache || !is_ready()) return {};
+  const Pins& pins = state_->cache->pins();
+  std::set<Bytes> paths;
+  for (const auto& [id, place] : pins.all()) paths.merge(pins.paths_of(id, state_->spelling()));
+  return {paths.begin(), paths.end()};
 }
 
 Status Node::status() const {
@@ -93,10 +101,13 @@ Status Node::status() const {
                 .retired_patches = record.patches,
                 .has_graves = state.collector.has_graves(),
                 .history_seconds = settings_of(tree()).history_seconds.value_or(0),
+                .max_absence_seconds =
+                    settings_of(tree()).max_absence_seconds.value_or(kDefaultMaxAbsence.count()),
                 .chunks = state.chunks.usage(),
                 .full = state.is_full(),
                 .jammed = state.is_jammed(),
                 .commit_error = commit_error().value_or(Error{}).what};
+  if (state.cache) status.cache = state.cache->status();
   if (const Result<void> standing = check_standing(); !standing)
     status.outcast = standing.error().what;
   scan_group(tree(), kVolume, Kind::conflict, [&](Row /*copy*/) { return ++status.conflicts > 0; });
@@ -112,7 +123,7 @@ Status Node::status() const {
     const Log& log = peer.log;
     if (log.removal) {
       status.removed.push_back({log.member, name_of(state.logs, log.removal->by), log.removal->time,
-                                log.end.has_value(), !peer.refusal.empty()});
+                                log.end.has_value(), !peer.refusal.empty(), log.has_lapsed()});
       continue;
     }
     const Promise& promise = state.frontiers.latest(node).promise;

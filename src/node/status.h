@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cache/cache_status.h"
 #include "chunks/chunk_store.h"
 #include "core/clock.h"
 #include "tree/patch.h"
@@ -31,8 +32,9 @@ struct RemovedStatus {
   Member member;
   std::string by;
   Time time;
-  bool is_final = false;  // Every member has acknowledged it, so it holds nothing up.
-  bool is_split = false;  // It has removed this node in turn.
+  bool is_final = false;    // Every member has acknowledged it, so it holds nothing up.
+  bool is_split = false;    // It has removed this node in turn.
+  bool has_lapsed = false;  // It is a cache that may rejoin by itself.
 };
 
 struct Status {
@@ -47,11 +49,13 @@ struct Status {
   bool has_graves = false;            // Deleted or replaced data is still kept.
   std::uint64_t history_seconds = 0;
   std::uint64_t conflicts = 0;
+  std::uint64_t max_absence_seconds = 0;
   ChunkStore::Usage chunks;
   bool full = false;         // New data is refused.
   bool jammed = false;       // So is every other change, until the queue is shorter.
   std::string commit_error;  // Why commits fail, or empty.
   std::string outcast;       // Why it is no longer a member, with the remedy; or empty.
+  std::optional<CacheStatus> cache;
   std::vector<PeerStatus> peers;
   std::vector<RemovedStatus> removed;
 };

@@ -22,7 +22,8 @@ Effects Node::step() {
     volume_due = state.volume->tick();
     effects.tidied = state.volume->take_tidied();
   }
-  if (now >= state.work_due) state.work_due = state.work(effects);
+  if ((state.cache && state.cache->take_nudge()) || now >= state.work_due)
+    state.work_due = state.work(effects);
   effects.wake =
       std::min({state.work_due, volume_due.value_or(Instant::max()), state.commit(effects)});
   state.limit_volume();
@@ -44,13 +45,17 @@ Instant Node::State::work(Effects& effects) {
       if (volume) volume->look_for_twins();  // It may be the heir of their author now.
     }
     const bool retired = retire_patches();
+    wake = cache ? tend_cache() : Instant::max();
     const bool compacted = chunks.compact();
-    if (volume) wake = collector.tick(frontiers.collectable());
+    if (volume) wake = std::min(wake, collector.tick(frontiers.collectable()));
+    if (volume && !cache) remove_lapsed_caches();
+    ask_for_receipts();
     wake = std::min(wake, make_promise());
     if (showed || retired || compacted) wake = now;
   }
   wake = std::min(wake,
-                  replicator.send({is_congested(), is_full(), room_for_peers() / kRowsPerWireByte},
+                  replicator.send({is_congested(), is_full(), room_for_peers() / kRowsPerWireByte,
+                                   cache && !cache->has_room_to_keep()},
                                   effects.sends));
   list_contacts(effects);
   std::erase_if(answers, [&](auto& answer) {
@@ -62,12 +67,22 @@ Instant Node::State::work(Effects& effects) {
   return wake;
 }
 
+// Missing bytes never stall a log for good: it may hold the very deletions that make room. But a
+// cache can carry patches across a partition without their bytes, and those can wait for its end.
+bool Node::State::may_do_without(const ChunkId& chunk) const {
+  if (cache || is_full()) return true;
+  const auto is_cache = [](const auto& log) {
+    return log.second.member.cache && !log.second.removal;
+  };
+  return fetcher.is_lost(chunk) &&
+         (replicator.reaches_all_servers() || std::ranges::none_of(logs.all(), is_cache));
+}
+
 // True if there is more to do at once.
 bool Node::State::show_patches(Effects& effects) {
   if (withdrawing && !withdrawn) return false;
-  // Missing bytes never stall a log for good: it may hold the very deletions that make room.
   const auto at_hand = [&](const ChunkId& chunk) {
-    if (chunks.holds(chunk) || is_full() || fetcher.is_lost(chunk)) return true;
+    if (may_do_without(chunk) || chunks.holds(chunk)) return true;
     fetcher.hurry(chunk);
     return false;
   };
@@ -79,11 +94,16 @@ bool Node::State::show_patches(Effects& effects) {
     return true;
   }
   if (!withdrawing) {
+    if (cache && !is_full() && !cache->may_show()) return false;
     if (Stale stale = volume->preview(); !stale.empty()) {
       effects.withdraw = withdrawing = std::move(stale);
       withdrawn = false;
       return false;
     }
+  }
+  if (cache) {
+    volume->flush();
+    cache->will_show();
   }
   Stale stale = volume->show();
   if (const std::optional<Stale> earlier = std::exchange(withdrawing, std::nullopt)) {
@@ -101,9 +121,44 @@ bool Node::State::retire_patches() {
     const Log* log = logs.find(newcomer.id());
     return log != nullptr && !log->removal && frontiers.latest(newcomer.id()).promise.serial == 0;
   });
-  const bool retired = !is_copied && queue.retire(frontiers.settled());
+  const bool is_held = is_copied || holds_retirement || (cache && cache->holds_retirement());
+  const bool retired = !is_held && queue.retire(frontiers.settled());
   frontiers.advance();
   return logs.drop(frontiers.horizon()) || retired;
+}
+
+Instant Node::State::tend_cache() {
+  const auto takes_data = [&](const auto& peer) {
+    const Peer& server = peer.second;
+    return server.log.is_server() && reaches(server.node) &&
+           !(server.connected && server.report.full);
+  };
+  const Custody& custody = replicator.custody();
+  const auto servers = std::ranges::count_if(replicator.peers(), takes_data);
+  return cache->work({.safe = custody.safe(logs.self()),
+                      .can_deliver = std::cmp_greater_equal(servers, custody.servers_needed()),
+                      .disk_bytes = room_for_data()});
+}
+
+void Node::State::remove_lapsed_caches() {
+  if (logs.own().removal) return;
+  for (const NodeId node : absences.tick(queue.tree())) issue(Remove{.node = node, .lapsed = true});
+}
+
+// Members that are connected give theirs in each report.
+void Node::State::ask_for_receipts() {
+  if (!awaited) return;
+  bool is_owed = false;
+  bool is_owed_from_afar = false;
+  for (const auto& [node, peer] : replicator.peers()) {
+    if (peer.log.removal || has_receipt(node, *awaited)) continue;
+    is_owed |= peer.log.is_server() || reaches(node);
+    is_owed_from_afar |= reaches(node) && !peer.connected;
+  }
+  if (is_owed_from_afar) frontiers.await(awaited->number);
+  if (is_owed) return;
+  frontiers.await(0);
+  awaited.reset();
 }
 
 Instant Node::State::make_promise() {

@@ -66,6 +66,7 @@ bool Verifier::check_chunks() {
   findings_.bytes += checked.bytes;
   findings_.damaged_chunks += checked.damaged;
   findings_.unread_chunks += checked.skipped;
+  if (state_.cache && checked.damaged > 0) state_.cache->pantry().survey_soon();
   last_chunk_ = checked.last;
   return !last_chunk_;
 }
@@ -145,7 +146,7 @@ void Verifier::check_file(Id id, std::vector<Bytes>& broken) {
   if (S_ISREG(inode.mode) && inode.names > 0) {
     std::size_t rows = 0;
     tree.scan(from, end_of_prefix(group), [&](Row row) {
-      for_each_chunk(row, [&](const ChunkId& chunk) { lacks |= !state_.chunks.holds(chunk); });
+      for_each_chunk(row, [&](const ChunkId& chunk) { lacks |= state_.chunks.is_missing(chunk); });
       if (++rows == kSliceRows && !lacks) next_extent_ = just_after(row.key);
       return rows < kSliceRows && !lacks;
     });
@@ -157,7 +158,7 @@ void Verifier::check_file(Id id, std::vector<Bytes>& broken) {
     broken.push_back(fmt::format("inode {}", inode_number(id)));
     return;
   }
-  const Spelling spelling(tree, *state_.environment.key, state_.logs);
+  const Spelling spelling = state_.spelling();
   for (const Id link : live_links(tree, id, inode)) broken.push_back(spelling.path_of(link));
 }
 

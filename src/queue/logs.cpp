@@ -50,7 +50,7 @@ void Logs::set(Log log) {
 NodeId Logs::heir_of(NodeId node) const {
   if (const Log* log = find(node); log == nullptr || !log->removal) return node;
   for (const auto& [heir, log] : logs_) {
-    if (!log.removal && !log.member.keyless) return heir;
+    if (log.is_server() && !log.member.keyless) return heir;
   }
   return node;
 }

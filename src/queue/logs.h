@@ -19,7 +19,8 @@ struct Removal {
   NodeId by{};
   Time time;
   Stamp noted;
-  PATCHFS_FIELDS(Removal, by, time, noted);
+  bool lapsed = false;
+  PATCHFS_FIELDS(Removal, by, time, noted, lapsed);
 };
 
 struct Acknowledged {
@@ -46,6 +47,8 @@ struct Log {
   PATCHFS_FIELDS(Log, member, held, chain, held_stamp, shown, floor, retired, dropped,
                  retired_stamp, noted, acknowledged, removal, end, passed);
 
+  [[nodiscard]] bool is_server() const { return !removal && !member.cache; }
+  [[nodiscard]] bool has_lapsed() const { return removal && removal->lapsed; }
   // No more of it will ever be shown, whatever is held; and all of that has retired.
   [[nodiscard]] bool is_over() const { return end && shown >= *end; }
   [[nodiscard]] bool is_past() const { return end && retired >= *end; }
@@ -92,7 +95,7 @@ class Logs {
   void set(Log log);       // Of its member, known or new.
   void note_roster_change() { ++roster_changes_; }
 
-  // Who does the chores of `node`: itself, or if it is removed, one key holder.
+  // Who does the chores of `node`: itself, or if it is removed, one server that holds the key.
   [[nodiscard]] NodeId heir_of(NodeId node) const;
 
   // Adds this node's next patch, and returns its weight.

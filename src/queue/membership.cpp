@@ -11,7 +11,7 @@ Bytes warrant_text(const Member& newcomer) {
 }
 
 bool is_warranted(const Member& newcomer, const Recovery& recovery) {
-  return newcomer.warrant && !newcomer.keyless &&
+  return newcomer.warrant && newcomer.role() == Role::server &&
          is_signed_by(recovery.signing_key, warrant_text(newcomer), *newcomer.warrant);
 }
 
@@ -45,15 +45,22 @@ void Membership::enrol(const Member& member, const Patch& patch, const Stamp& hi
     return;
   }
   logs_.set({.member = member, .floor = patch.stamp, .noted = highest});
+  if (member.succeeds) bar(*member.succeeds);
+}
+
+void Membership::bar(NodeId node) {
+  const Log* log = logs_.find(node);
+  if (log != nullptr && log->has_lapsed()) logs_.edit(node).removal->lapsed = false;
 }
 
 void Membership::remove(const Remove& remove, const Patch& patch, const Stamp& highest) {
+  if (!remove.lapsed && !remove.notice) bar(remove.node);
   const Log* log = logs_.find(remove.node);
   if (log == nullptr || log->removal) return;
   if (remove.notice) {
     is_on_notice_ |= remove.node == logs_.self();
   } else {
-    logs_.edit(remove.node).removal = {patch.stamp.node, patch.time, highest};
+    logs_.edit(remove.node).removal = {patch.stamp.node, patch.time, highest, remove.lapsed};
   }
 }
 

@@ -30,8 +30,9 @@ enum class Table : std::uint8_t {
   segments,     // How large each segment is, and how much of it is dead.
   garbage,      // Chunks that nothing refers to.
   missing,      // Chunks that something refers to and that are not here.
+  cache,        // What a cache must keep, and what it has used.
 };
-constexpr std::size_t kTableCount = static_cast<std::size_t>(Table::missing) + 1;
+constexpr std::size_t kTableCount = static_cast<std::size_t>(Table::cache) + 1;
 
 constexpr std::size_t index_of(Table table) { return static_cast<std::size_t>(table); }
 

@@ -28,7 +28,7 @@ std::optional<Item> Feed::next(const Stock& stock, const Report& report) {
   if (copy_after_) return next_record_part(stock);
   if (!batch_) take_batch(stock, report);
   if (!batch_) return std::nullopt;
-  if (!batch_chunks_.empty() && !report.full)
+  if (!batch_chunks_.empty() && !report.full && !stock.logs.find(peer_)->member.cache)
     return answer_for<Item>(pop(batch_chunks_), stock.chunks);
   batch_chunks_.clear();
   return Item{*std::exchange(batch_, std::nullopt)};

@@ -64,12 +64,24 @@ bool Frontiers::has_forgotten(const SignedPromise& promise) const {
 }
 
 Promise Frontiers::current(bool whole) const {
-  return {latest(logs_.self()).promise.serial,
+  const Promise& last = latest(logs_.self()).promise;
+  Marks receipts;
+  for (const auto& [node, theirs] : promises_) {
+    const Mark awaited{node, theirs.latest.promise.awaited};
+    const Log* log = awaited.number == 0 || node == logs_.self() ? nullptr : logs_.find(node);
+    if (log == nullptr || log->removal) continue;
+    const bool is_due = whole && log->shown >= awaited.number;
+    const auto given = std::ranges::find(last.receipts, node, &Mark::node);
+    if (is_due || given != last.receipts.end()) receipts.push_back(is_due ? awaited : *given);
+  }
+  return {last.serial,
           logs_.own().held,
           queue_.state().highest,
           queue_.state().record.settled,
           whole,
-          queue_.incarnation()};
+          queue_.incarnation(),
+          awaited_,
+          std::move(receipts)};
 }
 
 bool Frontiers::has_news(bool whole) const {

@@ -19,6 +19,9 @@ class Frontiers {
   // backup or a clone.
   [[nodiscard]] bool has_forgotten(const SignedPromise& promise) const;
 
+  // Asks all members for receipts for this node's log through `number`. Zero asks for none.
+  void await(std::uint64_t number) { awaited_ = number; }
+
   // Whether this node has anything new to promise, and promising it.
   [[nodiscard]] bool has_news(bool whole) const;
   void promise(bool whole);
@@ -60,6 +63,7 @@ class Frontiers {
   const Queue& queue_;
   const Identity& identity_;
   std::map<NodeId, Promises> promises_;
+  std::uint64_t awaited_ = 0;
   Stamp horizon_;
   Stamp collectable_;
   Stamp next_collectable_;

@@ -28,7 +28,8 @@ void Invitations::save(const PublicKey& token, Invitation invitation) {
   all_[token] = std::move(invitation);
 }
 
-void Invitations::add(const PublicKey& token, Duration lifetime, bool keyless) {
+void Invitations::add(const PublicKey& token, Duration lifetime, Role role,
+                      std::optional<NodeId> readmits) {
   const Time now = clock_.wall();
   std::erase_if(all_, [&](const auto& entry) {
     const auto& [key, old] = entry;
@@ -36,9 +37,10 @@ void Invitations::add(const PublicKey& token, Duration lifetime, bool keyless) {
     rows_.erase(Table::invitations, make_key(key));
     return true;
   });
-  save(
-      token,
-      {{now.seconds + std::chrono::ceil<seconds>(lifetime).count(), now.nanoseconds}, {}, keyless});
+  save(token, {{now.seconds + std::chrono::ceil<seconds>(lifetime).count(), now.nanoseconds},
+               {},
+               role,
+               readmits});
 }
 
 bool Invitations::is_taken(absl::FunctionRef<bool(const Member&)> clashes) const {
@@ -52,8 +54,19 @@ bool Invitations::knows(const PublicKey& token) const {
          std::ranges::count(settings_of(tree_).recoveries, token, &Recovery::transport_key) > 0;
 }
 
-Result<Member> Invitations::vet(const Knock& knock) const {
+bool Invitations::is_revoked(const Invitation& invitation) const {
+  return invitation.readmits && !logs_.find(*invitation.readmits)->has_lapsed();
+}
+
+Result<Member> Invitations::vet(const Knock& knock, const Invitation& invitation) const {
   Member newcomer = knock.newcomer;
+  if (newcomer.cache && invitation.role != Role::cache) {
+    return fail(std::errc::invalid_argument,
+                "this node has a cache size, and the token was made without --cache");
+  }
+  newcomer.keyless = invitation.role == Role::keyless;
+  newcomer.cache = invitation.role == Role::cache;
+  newcomer.succeeds.reset();
   const auto has_its_keys = [&](const Member& other) {
     return other.id() == newcomer.id() || other.transport_key == newcomer.transport_key;
   };
@@ -64,7 +77,13 @@ Result<Member> Invitations::vet(const Knock& knock) const {
     return fail(std::errc::too_many_links, "the volume has had {} members, which is the limit",
                 format_count(kMaxMembers));
   }
-  if (const Log* former = knock.replaces ? logs_.find(*knock.replaces) : nullptr) {
+  const std::optional<NodeId> replaces = invitation.readmits ? invitation.readmits : knock.replaces;
+  if (const Log* former = replaces ? logs_.find(*replaces) : nullptr) {
+    if (newcomer.cache && !former->member.cache) {
+      return fail(std::errc::invalid_argument,
+                  "the token is for a cache, and this node is a server");
+    }
+    if (former->removal) newcomer.succeeds = replaces;
     newcomer.name = former->member.name;
     newcomer.site = former->member.site;
   } else if (knock.replaces && logs_.find(knock.founder.value_or(NodeId{})) == nullptr) {
@@ -85,10 +104,9 @@ Result<Member> Invitations::vet(const Knock& knock) const {
 
 Result<Member> Invitations::bind(const PublicKey& key, Invitation invitation, const Knock& knock) {
   if (!invitation.newcomer) {
-    const Result<Member> vetted = vet(knock);
+    const Result<Member> vetted = vet(knock, invitation);
     PATCHFS_TRY(vetted);
     invitation.newcomer = *vetted;
-    invitation.newcomer->keyless = invitation.keyless;
   } else if (invitation.newcomer->id() != knock.newcomer.id() ||
              logs_.find(knock.newcomer.id()) != nullptr) {
     // A member's signing key is no secret, so it must not earn the volume key a second time.
@@ -101,6 +119,8 @@ Result<Member> Invitations::bind(const PublicKey& key, Invitation invitation, co
 
 Result<Member> Invitations::redeem(const PublicKey& token, const Knock& knock) {
   const Invitation& invitation = all_.at(token);
+  if (is_revoked(invitation))
+    return fail(std::errc::permission_denied, "this cache may no longer rejoin by itself");
   if (const Time now = clock_.wall(); !invitation.newcomer && now > invitation.expires) {
     const auto ago =
         std::clamp<std::int64_t>(now.seconds - invitation.expires.seconds, 1, INT32_MAX);
@@ -130,7 +150,9 @@ Envelope Invitations::answer(const PublicKey& token, const Knock& knock) {
 
 std::optional<Member> Invitations::awaited(const PublicKey& key) const {
   const std::vector<Recovery> recoveries = settings_of(tree_).recoveries;
-  for (Member& newcomer : newcomers()) {
+  for (const auto& [token, invitation] : all_) {
+    if (!invitation.newcomer || is_revoked(invitation)) continue;
+    const Member& newcomer = *invitation.newcomer;
     if (newcomer.transport_key != key) continue;
     if (!newcomer.warrant || (!recoveries.empty() && is_warranted(newcomer, recoveries.back())))
       return newcomer;

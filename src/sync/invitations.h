@@ -12,8 +12,9 @@ namespace patchfs {
 struct Invitation {
   Time expires;
   std::optional<Member> newcomer;
-  bool keyless = false;
-  PATCHFS_FIELDS(Invitation, expires, newcomer, keyless);
+  Role role{};
+  std::optional<NodeId> readmits;
+  PATCHFS_FIELDS(Invitation, expires, newcomer, role, readmits);
 };
 
 // A knock binds a token to one newcomer's keys. The newcomer becomes a member only when it comes
@@ -24,7 +25,8 @@ class Invitations {
   Invitations(Buffer& rows, const Logs& logs, const View& tree, const VolumeKey* key,
               const Clock& clock);
 
-  void add(const PublicKey& token, Duration lifetime, bool keyless);
+  void add(const PublicKey& token, Duration lifetime, Role role,
+           std::optional<NodeId> readmits = {});
 
   // Requires: `token` is known. The answer may be sent once the rows are durable.
   Envelope answer(const PublicKey& token, const Knock& knock);
@@ -39,7 +41,8 @@ class Invitations {
  private:
   void save(const PublicKey& token, Invitation invitation);
   [[nodiscard]] bool is_taken(absl::FunctionRef<bool(const Member&)> clashes) const;
-  [[nodiscard]] Result<Member> vet(const Knock& knock) const;
+  [[nodiscard]] bool is_revoked(const Invitation& invitation) const;
+  [[nodiscard]] Result<Member> vet(const Knock& knock, const Invitation& invitation) const;
   Result<Member> redeem(const PublicKey& token, const Knock& knock);
   Result<Member> recover(const PublicKey& token, const Knock& knock);
   Result<Member> bind(const PublicKey& key, Invitation invitation, const Knock& knock);

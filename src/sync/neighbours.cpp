@@ -19,7 +19,7 @@ bool Neighbours::choose(const Peers& peers, bool is_beat) {
   });
   Candidates candidates;
   for (const auto& [node, peer] : peers) {
-    if (!peer.log.removal && !peer.log.member.address.empty()) {
+    if (peer.log.is_server() && !peer.log.member.address.empty()) {
       candidates.push_back(&peer);
     } else {
       dialled_.erase(node);

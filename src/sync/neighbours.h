@@ -7,9 +7,9 @@
 
 namespace patchfs {
 
-// In a small volume, everyone. In a large one, the servers of its site and a few others, drawn by a
-// hash. It also tries, in turns, the members to whom no way leads, so that any two nodes which can
-// reach each other through others do.
+// In a small volume, every server. In a large one, the servers of its site and a few others, drawn
+// by a hash. It also tries, in turns, the members to whom no way leads, so that any two nodes which
+// can reach each other through others do.
 class Neighbours {
  public:
   Neighbours(const Logs& logs, const Routes& routes, const Clock& clock, const SyncTuning& tuning)

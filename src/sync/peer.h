@@ -27,9 +27,10 @@ struct Peer {
   // What this node found in that report, and says in its own.
   Restored restored{};
   std::optional<NodeId> branched;
-  std::string split;    // Why its logs and ours cannot go on together, or empty.
-  std::string refusal;  // How it says that this node was removed, or empty.
-  std::string mistake;  // What was wrong with what it last sent, or empty.
+  std::string split;             // Why its logs and ours cannot go on together, or empty.
+  std::string refusal;           // How it says that this node was removed, or empty.
+  std::optional<Secret> ticket;  // That came with it.
+  std::string mistake;           // What was wrong with what it last sent, or empty.
   Instant mistake_at;
 
   // From it.

@@ -22,7 +22,7 @@ bool is_news(const Report& report, const Report& last, NodeId self) {
   };
   const auto is_same = [&](const LogReport& one, const LogReport& other) {
     return one.wanted == other.wanted && one.hops == other.hops && one.imports == other.imports &&
-           (one.shown == other.shown || one.node == self);
+           one.safe == other.safe && (one.shown == other.shown || one.node == self);
   };
   const bool runs_low = report.credit > last.credit &&
                         report.credit - last.credit >= (report.credit - report.received) / 8;
@@ -33,12 +33,13 @@ bool is_news(const Report& report, const Report& last, NodeId self) {
 }  // namespace
 
 Replicator::Replicator(Parts parts, std::uint64_t seed, const SyncTuning& tuning)
-    : parts_(parts),
+    : parts_(std::move(parts)),
       tuning_(tuning),
       random_(seed),
-      routes_(parts.logs, parts.frontiers, tuning),
-      neighbours_(parts.logs, routes_, parts.clock, tuning),
-      lineage_(parts.rows, parts.logs, parts.frontiers, parts.clock, parts.queue.incarnation(),
+      routes_(parts_.logs, parts_.frontiers, tuning),
+      custody_(parts_.logs),
+      neighbours_(parts_.logs, routes_, parts_.clock, tuning),
+      lineage_(parts_.rows, parts_.logs, parts_.frontiers, parts_.clock, parts_.queue.incarnation(),
                tuning.silence),
       is_silent_(is_superseded()),
       standing_(current_standing()) {}
@@ -99,6 +100,21 @@ std::vector<Contact> Replicator::contacts() const {
       contacts.push_back({member.transport_key, neighbours_.dials(node) ? member.address : ""});
   }
   return contacts;
+}
+
+bool Replicator::reaches(NodeId node) const {
+  const auto peer = peers_.find(node);
+  return routes_.of(node).hops > 0 || (peer != peers_.end() && peer->second.connected);
+}
+
+bool Replicator::reaches_all_servers() const {
+  return std::ranges::all_of(parts_.logs.all(), [&](const auto& log) {
+    return !log.second.is_server() || reaches(log.first);
+  });
+}
+
+bool Replicator::has_server() const {
+  return std::ranges::any_of(connected_, [](const Peer* peer) { return peer->log.is_server(); });
 }
 
 // A server of this site is given up sooner, since the others wait to take over its share.
@@ -169,7 +185,10 @@ Instant Replicator::plan() {
   has_news_ = false;
   planned_ = now;
 
-  if (!parts_.copy.progress()) routes_.choose(connected_, appetite_.full, now);
+  if (!parts_.copy.progress()) {
+    routes_.choose(connected_, appetite_.full, now);
+    custody_.review(connected_, standing_);
+  }
   if (beat) {
     heartbeat_due_ = now + tuning_.heartbeat;
     contacts_changed_ |= neighbours_.choose(peers_, true);
@@ -186,7 +205,8 @@ Instant Replicator::plan() {
       send_report(peer, report_for(peer, logs), beat);
       if (peer.connected && standing_.shown.contains(node)) send_promises(peer);
     } else if (beat && !is_superseded()) {
-      post(peer, {Refusal{dismissal_of(peer)}});
+      post(peer,
+           {Refusal{dismissal_of(peer), is_heard(peer) ? parts_.ticket_for(node) : std::nullopt}});
     }
   }
   return heartbeat_due_;
@@ -199,8 +219,8 @@ std::string Replicator::dismissal_of(const Peer& peer) const {
   std::array<char, 32> text{};
   std::strftime(text.data(), text.size(), "%F %T UTC", gmtime_r(&second, &date));
   const Log* remover = parts_.logs.find(removal.by);
-  return fmt::format("by {} on {}", remover == nullptr ? "a member" : remover->member.name,
-                     text.data());
+  return fmt::format("by {} on {}{}", remover == nullptr ? "a member" : remover->member.name,
+                     text.data(), removal.lapsed ? ", for being away too long" : "");
 }
 
 // What is the same for every peer.
@@ -210,8 +230,12 @@ std::vector<LogReport> Replicator::report_logs() const {
   for (const auto& [node, log] : parts_.logs.all()) {
     const Route route = routes_.of(node);
     LogReport& ours = logs.emplace_back(node, log.held, standing_.shown_of(node));
-    ours.hops = route.hops;
-    ours.imports = route.imports;
+    // A cache is no relay. It passes a log on only to a server that can get it nowhere else.
+    if (!parts_.logs.own().member.cache) {
+      ours.hops = route.hops;
+      ours.imports = route.imports;
+    }
+    if (log.member.cache && !log.removal) ours.safe = custody_.safe(node);
     ours.lacks = log.dropped > log.passed ? log.dropped : 0;
     if (node == parts_.logs.self()) {
       ours.held = ours.shown;
@@ -224,8 +248,10 @@ std::vector<LogReport> Replicator::report_logs() const {
 }
 
 Report Replicator::report_for(const Peer& peer, std::vector<LogReport> logs) const {
-  for (LogReport& log : logs)
+  for (LogReport& log : logs) {
     log.wanted = peer.connected && routes_.of(log.node).source == peer.node;
+    if (log.node == parts_.logs.self() && peer.node == routes_.home()) log.hops = 1;
+  }
   Report report{
       .stream = peer.inlet.stream(),
       .received = peer.inlet.received(),
@@ -303,11 +329,15 @@ void Replicator::send_wants() {
   for (const Peer* peer : connected_) {
     // Wants name a stream, which the peer must have heard of.
     if (!peer->report.copy_after) {
-      sources.push_back({peer->node, peer->reported.stream, peer->inlet_heard, peer->is_near});
+      using enum Fetcher::Tier;
+      sources.push_back({peer->node, peer->reported.stream, peer->inlet_heard,
+                         peer->log.member.cache ? cache
+                         : peer->is_near        ? near_server
+                                                : far_server});
     }
   }
   const bool room = !appetite_.full && !parts_.copy.progress();
-  for (auto& [node, want] : parts_.fetcher.plan(sources, room, parts_.clock.now())) {
+  for (auto& [node, want] : parts_.fetcher.plan(sources, room)) {
     post(peers_.at(node), {std::move(want)});
   }
 }

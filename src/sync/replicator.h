@@ -1,11 +1,13 @@
 // Exchanges logs, promises and chunks with the other members.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <random>
 #include <vector>
 
 #include "core/frame.h"
+#include "sync/custody.h"
 #include "sync/fetcher.h"
 #include "sync/frontiers.h"
 #include "sync/lineage.h"
@@ -27,6 +29,7 @@ class Replicator {
     Fetcher& fetcher;
     RecordCopy& copy;
     const Clock& clock;
+    std::function<std::optional<Secret>(NodeId)> ticket_for;  // A removed node that is being told.
   };
   Replicator(Parts parts, std::uint64_t seed, const SyncTuning& tuning);
 
@@ -37,6 +40,7 @@ class Replicator {
     bool congested = false;                 // Grant no more credit for now.
     bool full = false;                      // Take patches without their bytes.
     std::uint64_t room_bytes = UINT64_MAX;  // The most to have on its way.
+    bool crowded = false;  // A cache with no room: chunks are only lent to their readers.
   };
   // Adds what there is to send, and returns when to call again at the latest.
   Instant send(Appetite appetite, std::vector<Frame>& frames);
@@ -47,6 +51,11 @@ class Replicator {
 
   [[nodiscard]] const Peers& peers() const { return peers_; }
   [[nodiscard]] const Routes& routes() const { return routes_; }
+  [[nodiscard]] const Custody& custody() const { return custody_; }
+  // Connected, or some way leads there.
+  [[nodiscard]] bool reaches(NodeId node) const;
+  [[nodiscard]] bool reaches_all_servers() const;
+  [[nodiscard]] bool has_server() const;  // Connected.
   [[nodiscard]] bool is_superseded() const { return lineage_.superseded().has_value(); }
 
   // The members that may connect, and the addresses of those to dial.
@@ -98,6 +107,7 @@ class Replicator {
   std::map<PublicKey, NodeId> by_key_;
   std::vector<const Peer*> connected_;
   Routes routes_;
+  Custody custody_;
   Neighbours neighbours_;
   Lineage lineage_;
   std::optional<std::uint64_t> met_roster_;

@@ -52,7 +52,8 @@ bool Replicator::merge(Peer& peer, Report report) {
     report.restored = Restored::neither;
   }
   if (peer.sending && !changed.empty()) peer.sending->is_drained = false;
-  has_news_ |= !changed.empty() || report.full != peer.report.full;
+  has_news_ |= !changed.empty() || report.full != peer.report.full ||
+               (report.missing == 0) != (peer.report.missing == 0);
   peer.report = std::move(report);
   if (!parts_.copy.progress()) lineage_.examine(peer, changed, is_whole);
   return true;
@@ -88,6 +89,7 @@ Result<void> Replicator::on(Peer& peer, const Refusal& refusal) {
   constexpr std::size_t kMaxReasonBytes = 200;
   peer.heard = parts_.clock.now();
   set_refusal(peer, refusal.reason.substr(0, kMaxReasonBytes));
+  peer.ticket = refusal.ticket;
   return {};
 }
 
@@ -126,7 +128,8 @@ Result<void> Replicator::on_item(Peer& peer, const Item& item) {
     const std::uint64_t missing = parts_.chunks.usage().missing_chunks;
     const Result<ChunkId> id = keep(chunk);
     PATCHFS_TRY(id);
-    if (parts_.chunks.usage().missing_chunks < missing) return {};  // Something retains it.
+    // Something retains it. A cache gets only what it has asked for.
+    if (parts_.chunks.usage().missing_chunks < missing || parts_.logs.own().member.cache) return {};
     if (peer.early_chunks.size() == kMaxWantedChunks) unpin_early_chunks(peer);
     parts_.chunks.pin(peer.early_chunks.emplace_back(*id));
     return {};
@@ -172,10 +175,11 @@ Result<void> Replicator::on(Peer& peer, const Want& want) {
 
 Result<ChunkId> Replicator::keep(const Chunk& chunk) {
   // What a reader waits for must not take the room that deleting needs.
-  Result<ChunkId> id = appetite_.full ? parts_.chunks.borrow_sealed(chunk.sealed)
-                                      : parts_.chunks.add_sealed(chunk.sealed);
+  Result<ChunkId> id = appetite_.full || appetite_.crowded
+                           ? parts_.chunks.borrow_sealed(chunk.sealed)
+                           : parts_.chunks.add_sealed(chunk.sealed);
   if (!id) return fail(std::errc::bad_message, "it sent a damaged chunk");
-  parts_.fetcher.arrived(*id, parts_.clock.now());
+  parts_.fetcher.arrived(*id);
   fetched_ = true;
   return id;
 }
@@ -187,7 +191,7 @@ Result<void> Replicator::on(Peer& /*peer*/, const Chunk& chunk) {
 }
 
 Result<void> Replicator::on(Peer& peer, const Lack& lack) {
-  parts_.fetcher.lacked(lack.chunk, peer.node, parts_.clock.now());
+  parts_.fetcher.lacked(lack.chunk, peer.node);
   return {};
 }
 

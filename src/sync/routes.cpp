@@ -48,10 +48,20 @@ std::size_t Routes::count_from(NodeId peer) const {
       states_, [&](const auto& state) { return state.second.route.source == peer; });
 }
 
+void Routes::choose_home(std::span<const Peer* const> connected) {
+  const auto merit = [&](const Peer* peer) {
+    return std::tuple(!peer->report.copy_after, !peer->report.full, peer->is_near,
+                      peer->node == home_, rank(logs_.self(), peer->node, false));
+  };
+  home_ = connected.empty() ? std::nullopt
+                            : std::optional(std::ranges::max(connected, {}, merit)->node);
+}
+
 void Routes::choose(std::span<const Peer* const> connected, bool is_full, Instant now) {
+  if (logs_.own().member.cache) choose_home(connected);
   if (!mates_due_) {
     const auto is_mate = [&](const auto& log) {
-      return log.first != logs_.self() && !log.second.removal &&
+      return log.first != logs_.self() && log.second.is_server() &&
              log.second.member.site == logs_.own().member.site;
     };
     mates_due_ = std::ranges::any_of(logs_.all(), is_mate) ? now + tuning_.heartbeat : now;
@@ -83,6 +93,13 @@ void Routes::choose(std::span<const Peer* const> connected, bool is_full, Instan
                         theirs.promise > promise, state.route.source == peer->node,
                         theirs.imports && !theirs.wanted});
     }
+    const bool needs_cache = std::ranges::none_of(offers, [](const Offer& offer) {
+      return offer.peer->log.is_server() && offer.hops < kNoWay;
+    });
+    std::erase_if(offers, [&, node = origin](const Offer& offer) {
+      return offer.peer->log.member.cache && offer.peer->node != node &&
+             !(needs_cache && offer.has_news());
+    });
     const Offer* picked = pick(origin, state, offers, is_full, now);
     if (picked == nullptr) {
       state.route = {};
@@ -106,14 +123,16 @@ const Routes::Offer* Routes::pick(NodeId origin, State& state, std::span<const O
   const std::optional<Instant> unclaimed = std::exchange(state.unclaimed, std::nullopt);
   if (near == nullptr) return now < mates_due_ ? nullptr : far;
   if (far == nullptr || !far->is_useful()) return near;
-  if (near->hops < kNoWay && logs_.find(origin)->member.site == logs_.own().member.site)
+  const Member& self = logs_.own().member;
+  if (near->hops < kNoWay && (self.cache || logs_.find(origin)->member.site == self.site))
     return near;
+  if (self.cache) return far;
 
   // Another server's claim on a log beats ours if it is nearer to the origin, or ranks higher.
   const std::pair claim(kNoWay - far->hops, rank(origin, logs_.self(), is_full));
   bool is_outranked = false;
   for (const Offer& offer : offers) {
-    if (!offer.peer->is_near) continue;
+    if (!offer.peer->is_near || offer.peer->log.member.cache) continue;
     const std::pair theirs(offer.hops == kNoWay ? 0 : kNoWay - offer.hops + 1,
                            rank(origin, offer.peer->node, offer.peer->report.full));
     if (offer.imports && theirs > claim) return &offer;

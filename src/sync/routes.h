@@ -25,6 +25,8 @@ class Routes {
   void choose(std::span<const Peer* const> connected, bool is_full, Instant now);
 
   [[nodiscard]] Route of(NodeId origin) const;
+  // The one server to which a cache offers its log, so that its writes cross its link once.
+  [[nodiscard]] std::optional<NodeId> home() const { return home_; }
   // No way has led there for some time.
   [[nodiscard]] bool is_lost(NodeId origin, Instant now) const;
   [[nodiscard]] std::size_t count_from(NodeId peer) const;
@@ -41,6 +43,7 @@ class Routes {
     std::optional<Instant> unclaimed;  // Since when it could be imported, and no server here does.
   };
 
+  void choose_home(std::span<const Peer* const> connected);
   [[nodiscard]] const Offer* pick(NodeId origin, State& state, std::span<const Offer> offers,
                                   bool is_full, Instant now) const;
   const Offer* bypass(State& state, const Offer& picked, std::span<const Offer> offers,
@@ -50,6 +53,7 @@ class Routes {
   const Frontiers& frontiers_;
   SyncTuning tuning_;
   std::map<NodeId, State> states_;
+  std::optional<NodeId> home_;
   std::optional<Instant> mates_due_;  // After a start, the site's other servers are heard by then.
 };
 

@@ -30,7 +30,8 @@ struct LogReport {
   std::uint32_t hops = 0;
   bool imports = false;
   std::uint64_t lacks = 0;
-  PATCHFS_FIELDS(LogReport, node, held, shown, promise, wanted, chain, hops, imports, lacks);
+  std::optional<std::uint64_t> safe;
+  PATCHFS_FIELDS(LogReport, node, held, shown, promise, wanted, chain, hops, imports, lacks, safe);
 };
 
 struct SignedPromise {
@@ -80,7 +81,10 @@ struct Promise {
   Stamp settled;
   bool whole = false;
   std::uint64_t incarnation = 0;
-  PATCHFS_FIELDS(Promise, serial, position, highest, settled, whole, incarnation);
+  std::uint64_t awaited = 0;
+  Marks receipts;
+  PATCHFS_FIELDS(Promise, serial, position, highest, settled, whole, incarnation, awaited,
+                 receipts);
 };
 
 struct Want {
@@ -134,7 +138,8 @@ struct Item {
 
 struct Refusal {
   std::string reason;
-  PATCHFS_FIELDS(Refusal, reason);
+  std::optional<Secret> ticket;
+  PATCHFS_FIELDS(Refusal, reason, ticket);
 };
 
 struct Envelope {

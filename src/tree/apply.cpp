@@ -101,6 +101,7 @@ class Applier {
   void operator()(const Settings& set) {
     Settings settings = settings_of(tree_);
     if (set.history_seconds) settings.history_seconds = set.history_seconds;
+    if (set.max_absence_seconds) settings.max_absence_seconds = set.max_absence_seconds;
     for (const Recovery& recovery : set.recoveries) settings.recoveries.push_back(recovery);
     tree_.put(make_key(kVolume, Kind::settings), encode(settings));
   }

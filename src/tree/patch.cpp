@@ -114,7 +114,7 @@ bool is_well_formed(const Patch& patch) {
 
 bool is_valid(const Member& member) {
   return is_valid_label(member.name) && is_valid_label(member.site) &&
-         member.address.size() <= kMaxAddressBytes;
+         member.address.size() <= kMaxAddressBytes && !(member.keyless && member.cache);
 }
 
 bool is_valid_mode(std::uint32_t mode) {

@@ -150,6 +150,8 @@ struct Collect {
   PATCHFS_FIELDS(Collect, after, through);
 };
 
+enum class Role : std::uint32_t { server, keyless, cache };
+
 struct Member {
   PublicKey signing_key{};
   PublicKey transport_key{};
@@ -158,15 +160,22 @@ struct Member {
   std::string address;  // Empty if it only dials out.
   bool keyless = false;
   std::optional<Signature> warrant;
-  PATCHFS_FIELDS(Member, signing_key, transport_key, name, site, address, keyless, warrant);
+  bool cache = false;
+  std::optional<NodeId> succeeds;
+  PATCHFS_FIELDS(Member, signing_key, transport_key, name, site, address, keyless, warrant, cache,
+                 succeeds);
 
   [[nodiscard]] NodeId id() const { return node_id_of(signing_key); }
+  [[nodiscard]] Role role() const {
+    return cache ? Role::cache : keyless ? Role::keyless : Role::server;
+  }
 };
 
 struct Remove {
   NodeId node{};
   bool notice = false;
-  PATCHFS_FIELDS(Remove, node, notice);
+  bool lapsed = false;
+  PATCHFS_FIELDS(Remove, node, notice, lapsed);
 };
 
 struct Acknowledge {
@@ -183,7 +192,8 @@ struct Recovery {
 struct Settings {
   std::optional<std::uint64_t> history_seconds;
   std::vector<Recovery> recoveries;
-  PATCHFS_FIELDS(Settings, history_seconds, recoveries);
+  std::optional<std::uint64_t> max_absence_seconds;
+  PATCHFS_FIELDS(Settings, history_seconds, recoveries, max_absence_seconds);
 };
 
 using Change = std::variant<Create, Write, Append, Unlink, Rename, HardLink, SetAttributes,

@@ -68,6 +68,11 @@ Bytes xattr_key(Id inode, ByteView sealed_name) {
   return make_key(inode, Kind::xattr, name_hash(sealed_name));
 }
 
+bool is_live(const View& tree, Id link) {
+  const std::optional<Link> row = find<Link>(tree, link);
+  return link == kRoot || (row && !row->died);
+}
+
 std::optional<Id> link_at(const View& tree, const Place& place) {
   const std::optional<ByteView> value = tree.get(entry_key(place));
   if (!value) return std::nullopt;

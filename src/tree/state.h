@@ -179,6 +179,7 @@ std::vector<Id> copies_at(const View& tree, const Place& place,
 std::vector<Id> copies_in(const View& tree, Id directory);
 bool is_empty_directory(const View& tree, Id directory);
 
+bool is_live(const View& tree, Id link);
 // The directory that `id` has merged into, or else `id`.
 Id resolve_alias(const View& tree, Id id);
 // Whether `directory` is `top` or lies below it.

@@ -105,6 +105,17 @@ Bytes Spelling::path_of(Id id) const {
   return path;
 }
 
+std::optional<Id> Spelling::link_of(ByteView path) const {
+  std::optional<Id> link = kRoot;
+  while (link && !path.empty()) {
+    const ByteView name = path.substr(0, path.find('/'));
+    if (name.empty() || name.size() > kMaxNameBytes) return std::nullopt;
+    link = find({*link, key_.seal_name(name)}, name);
+    path.remove_prefix(std::min(name.size() + 1, path.size()));
+  }
+  return link;
+}
+
 std::optional<Id> Spelling::find(const Place& place, ByteView name) const {
   if (const std::optional<Id> link = link_at(tree_, place)) return link;
   const std::size_t marker = name.rfind(kMarker);

@@ -19,6 +19,9 @@ class Spelling {
   [[nodiscard]] Bytes path_of(Id id) const;                  // From the root.
   [[nodiscard]] std::string site_of(NodeId node) const;
 
+  // The inverse of `path_of`. It follows no symlink.
+  [[nodiscard]] std::optional<Id> link_of(ByteView path) const;
+
   // `place` holds `name`, sealed.
   [[nodiscard]] std::optional<Id> find(const Place& place, ByteView name) const;
 

@@ -8,6 +8,7 @@
 #include "volume/spelling.h"
 #include "volume/tidier.h"
 #include "volume/types.h"
+#include "volume/watcher.h"
 
 namespace patchfs {
 
@@ -50,8 +51,11 @@ class Volume {
   Result<void> open(FileId file);
   void close(FileId file);
 
+  // Once before each read, however often that is tried.
+  void will_read(FileId file, std::uint64_t offset, std::size_t length);
   // Short only at the end of the file. Fails with resource_unavailable_try_again if bytes are being
-  // fetched: try again when Effects::fetched says so, and give up with EIO after some time.
+  // fetched: try again when Effects::fetched says so and from time to time, and give up with EIO
+  // after some time.
   Result<Bytes> read(FileId file, std::uint64_t offset, std::size_t length);
   // These are all or nothing.
   Result<void> write(FileId file, std::uint64_t offset, ByteView bytes);
@@ -71,10 +75,14 @@ class Volume {
 
   // The rest is for Node.
 
+  void set_watcher(Watcher& watcher) { watcher_ = &watcher; }
+  [[nodiscard]] bool has_open_files() const { return opens_ > 0; }
   // While full, calls that add anything fail with ENOSPC.
   void set_full(bool full) { full_ = full; }
   // While jammed, so does every other change.
   void set_jammed(bool jammed) { jammed_ = jammed; }
+  // While a cache is full, only writes do.
+  void set_cache_full(bool full) { cache_full_ = full; }
   void flush() { writer_.flush(); }
   void look_for_twins() { tidier_.nudge(); }
   // Does what is due. Returns when to call again, if there is more.
@@ -131,7 +139,10 @@ class Volume {
   Writer writer_;
   Tidier tidier_;
   RecentRenames renames_;
+  Watcher* watcher_ = nullptr;
+  std::uint64_t opens_ = 0;
   bool full_ = false;
+  bool cache_full_ = false;
   bool jammed_ = false;
 };
 

@@ -38,6 +38,7 @@ Result<void> Volume::open(FileId file) {
   const auto& [known, inode] = *found;
   if (inode.is_directory()) return fail(std::errc::is_a_directory);
   ++known->opens;
+  ++opens_;
   // It lost its name after the kernel looked it up. If it was replaced, the name was never absent.
   if (inode.names == 0 && !known->orphan) files_.review(known->inode);
   return {};
@@ -47,7 +48,10 @@ void Volume::close(FileId file) {
   File* known = files_.find(file);
   if (known == nullptr || known->opens == 0) return;
   writer_.flush(known->inode);
+  --opens_;
   if (--known->opens > 0) return;
+  if (watcher_ != nullptr)
+    watcher_->closed(files_.tree_of(*known), known->inode, std::exchange(known->was_read, false));
   known->orphan.reset();
   files_.forget(file, 0);
   tidier_.nudge();
@@ -63,6 +67,14 @@ Result<Volume::Content> Volume::content_of(FileId file) {
   const View& tree = files_.tree_of(*known);
   auto version = load<Version>(tree, inode.version);
   return Content{known->inode, &tree, std::move(inode), std::move(version)};
+}
+
+void Volume::will_read(FileId file, std::uint64_t offset, std::size_t length) {
+  File* known = watcher_ == nullptr ? nullptr : files_.find(file);
+  if (known == nullptr) return;
+  known->was_read = true;
+  writer_.flush(known->inode);
+  watcher_->will_read(files_.tree_of(*known), known->inode, offset, length);
 }
 
 Result<Bytes> Volume::read(FileId file, std::uint64_t offset, std::size_t length) {
@@ -144,7 +156,7 @@ void Volume::recreate(FileId file) {
 Result<void> Volume::put_bytes(FileId file, std::optional<std::uint64_t> offset, ByteView bytes) {
   if (!fits(offset.value_or(0), bytes.size())) return fail(std::errc::file_too_large);
   if (bytes.empty()) return {};
-  if (full_) return fail(std::errc::no_space_on_device);
+  if (full_ || cache_full_) return fail(std::errc::no_space_on_device);
   PATCHFS_TRY(prepare_to_write(file));
   writer_.write(file, offset, bytes);
   return {};
@@ -195,7 +207,7 @@ Result<std::uint64_t> Volume::copy_range(FileId from, std::uint64_t from_offset,
   length = std::min(length, source->version.size - std::min(source->version.size, from_offset));
   if (length == 0) return 0;
   if (!fits(to_offset, length)) return fail(std::errc::file_too_large);
-  if (full_) return fail(std::errc::no_space_on_device);
+  if (full_ || cache_full_) return fail(std::errc::no_space_on_device);
   Write write = copy_of(*source->tree, source->version, from_offset, length, to_offset);
   // Bytes that are only on loan may be gone everywhere by now.
   const auto is_held = [&](const Extent& extent) {

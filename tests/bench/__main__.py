@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import backlog
+import branch
 import healing
 import sharing
 import size
@@ -18,6 +19,7 @@ BENCHMARKS = {
     "backlog": backlog,
     "size": size,
     "sharing": sharing,
+    "branch": branch,
 }
 
 parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)

@@ -12,6 +12,7 @@ import stat
 import subprocess
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -296,6 +297,16 @@ class Site:
     def segment_files(self) -> list[Path]:
         return sorted(path for path in (self.state / "segments").rglob("*") if path.is_file())
 
+    def cache(self) -> dict[str, Any]:
+        return self.status()["cache"]
+
+    def segment_bytes(self) -> int:
+        total = 0
+        for path in self.segment_files():
+            with suppress(FileNotFoundError):
+                total += path.stat().st_size
+        return total
+
     def close(self) -> None:
         """Leaves no process and no mount, whatever has happened."""
         if self.process is not None:
@@ -345,12 +356,14 @@ class Cluster:
         delay: str | None = None,
         rate: str = "0",
         keyless: bool = False,
+        cache: str | None = None,
         state: Path | None = None,
     ) -> Site:
         """Another node, running. Unless it listens, cutting the others' links isolates it."""
         site = self.site(name, state)
         options = self.listen(site, delay, rate) if listen or delay else []
-        token = sponsor.invite("--keyless") if keyless else sponsor.invite()
+        options += ["--cache-size", cache] if cache else []
+        token = sponsor.invite(*(["--keyless"] if keyless else ["--cache"] if cache else []))
         sitectl("join", site.state, token, "--site", at or name, "--name", name, *options)
         site.start(mount=not keyless)
         return site

@@ -18,7 +18,7 @@ struct Keyless {
   }
 
   Keyless() {
-    const Token token = rig.node().invite(1h, true).value();
+    const Token token = rig.node().invite(1h, Role::keyless).value();
     rig.receive(token.transport().public_key, knock(member(kKeyless)));
     for (int turn = 0; turn < 2; ++turn) {
       rig.say(kKeyless, {rig.usual_report()});

@@ -1,0 +1,39 @@
+#include "sitectl/volume_path.h"
+
+#include "daemon/files.h"
+
+namespace patchfs {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Empty unless `path` lies in `top`.
+std::optional<fs::path> part_below(const fs::path& top, const fs::path& path) {
+  std::error_code error;
+  fs::path part = fs::weakly_canonical(fs::absolute(path, error), error).lexically_relative(top);
+  if (error || top.empty() || part.empty() || *part.begin() == "..") return std::nullopt;
+  return part;
+}
+
+}  // namespace
+
+Result<Bytes> volume_path(const fs::path& given, const fs::path& mount_point) {
+  std::optional<fs::path> path = part_below(mount_point, given);
+  const fs::path from_root = mount_point / given.relative_path();
+  if (!path || (!is_present(given) && is_present(from_root))) {
+    path = part_below(mount_point, from_root).value_or(given.relative_path());
+  }
+  Bytes normal;
+  for (const fs::path& name : path->lexically_normal()) {
+    if (name == "..") {
+      return fail(
+          std::errc::invalid_argument,
+          "{} is not in the volume\nGive a path inside the mount, or from the volume's root.",
+          printable_path(given));
+    }
+    if (name != "." && !name.empty()) normal += (normal.empty() ? "" : "/") + name.native();
+  }
+  return normal;
+}
+
+}  // namespace patchfs

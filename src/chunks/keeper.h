@@ -1,0 +1,16 @@
+#pragma once
+
+#include "core/ids.h"
+
+namespace patchfs {
+
+// Decides for a store that holds only some of the chunks that are retained.
+class Keeper {
+ public:
+  virtual ~Keeper() = default;
+  // Whether it counts as missing while it is retained and not here.
+  [[nodiscard]] virtual bool is_owed(const ChunkId& id) const = 0;
+  virtual void released(const ChunkId& id) = 0;  // Nothing retains it any more.
+};
+
+}  // namespace patchfs

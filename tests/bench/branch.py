@@ -1,0 +1,92 @@
+"""A cache of a volume that holds the kernel tree, over 80 ms and 100 Mbit/s."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import subprocess
+import time
+from pathlib import Path
+
+from harness import MIB, Cluster, Site
+from measure import Sampler, anonymous_memory, drain, report, shell, timed, unpacked_kernel_archive
+
+LINK_BYTES_PER_SECOND = 100e6 / 8
+LARGE_BYTES = 200_000_000
+CACHE_BYTES = 256 * MIB
+
+
+def output_of(*arguments: str, folder: Path) -> list[bytes]:
+    done = subprocess.run(arguments, cwd=folder, stdout=subprocess.PIPE, check=True)
+    return sorted(done.stdout.splitlines())
+
+
+def read_through(path: Path) -> float:
+    buffer = bytearray(MIB)
+    began = time.perf_counter()
+    with path.open("rb", buffering=0) as file:
+        while file.readinto(buffer):
+            pass
+    return time.perf_counter() - began
+
+
+def digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha1").digest()
+
+
+def browse(cluster: Cluster, oslo: Site) -> Site:
+    began = time.perf_counter()
+    lima = cluster.join("lima", oslo, cache=str(CACHE_BYTES))
+    report("from the start of `sitectl join` until mounted", f"{time.perf_counter() - began:.1f} s")
+    listings = {}
+    for site, where in (lima, "cache"), (oslo, "server"):
+        site.restart()
+        began = time.perf_counter()
+        listings[where] = output_of("ls", "-lR", folder=site.mount)
+        report(f"`ls -lR` at the {where}", f"{time.perf_counter() - began:.1f} s")
+    assert listings["cache"] == listings["server"] and lima.segment_bytes() == 0
+    return lima
+
+
+def run(cluster: Cluster) -> None:
+    oslo = cluster.found("oslo", delay="40ms", rate="100mbit")
+    assert oslo.link is not None
+    shell("tar", "-xf", unpacked_kernel_archive(cluster.root), "-C", oslo.mount)
+    for name in "first", "second":
+        (oslo / name).write_bytes(os.urandom(LARGE_BYTES))
+    drain(oslo)
+    lima = browse(cluster, oslo)
+    drain(oslo, lima)
+
+    with Sampler(lima.segment_bytes, 0.1) as disk, anonymous_memory(lima) as memory:
+        grep = ["grep", "-r", "mutex_lock", "linux-source-6.1/fs"]
+        before, found = oslo.link.relayed_bytes(), []
+        seconds = timed(lambda: found.extend(output_of(*grep, folder=lima.mount)))
+        fetched = oslo.link.relayed_bytes() - before
+        report("cold `grep -r` of fs/", f"{seconds:.1f} s, {fetched / 1e6:.1f} MB on the wire")
+        assert found == output_of(*grep, folder=oslo.mount)
+
+        for name, state in ("first", "nearly empty"), ("second", "full"):
+            cold = read_through(lima / name)
+            share = LARGE_BYTES / cold / LINK_BYTES_PER_SECOND
+            report(f"cold read of 200 MB, cache {state}", f"{cold:.1f} s, {share:.1%} of the link")
+
+        lima.restart()
+        before = oslo.link.relayed_bytes()
+        hot = read_through(lima / "second")
+        fetched = oslo.link.relayed_bytes() - before
+        report("hot read after a restart", f"{hot:.2f} s, {cold / hot:.0f} times faster")
+        report("  meanwhile", f"{lima.cache()['misses']} misses, {fetched:,} bytes on the wire")
+        assert digest(lima / "second") == digest(oslo / "second")
+
+        data = os.urandom(2 * LARGE_BYTES)
+        seconds = timed(lambda: (lima / "written").write_bytes(data)) + timed(lima.sync)
+        share = len(data) / seconds / LINK_BYTES_PER_SECOND
+        report("400 MB written and synced", f"{seconds:.1f} s, {share:.1%} of the link")
+        assert (oslo / "written").read_bytes() == data
+
+    report("segments at their peak", f"{max(disk.samples) / CACHE_BYTES:.1%} of the cache's size")
+    report("segments at the end", f"{lima.segment_bytes() / CACHE_BYTES:.1%}")
+    report("metadata", f"{(lima.state / 'metadata.mdb').stat().st_size / MIB:.0f} MiB")
+    report("peak anonymous memory", f"{max(memory.samples):.0f} MiB")
