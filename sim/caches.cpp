@@ -4,19 +4,20 @@
 
 #include "cache/walk.h"
 #include "sim/violation.h"
+#include "volume/inode_number.h"
 
 namespace patchfs::sim {
 namespace {
 
 using namespace std::chrono_literals;
 
-std::set<ChunkId> chunks_in(const View& tree) {
-  std::set<ChunkId> chunks;
+std::vector<Portion> portions_in(const View& tree) {
+  std::vector<Portion> portions;
   Walk walk;
   walk.add_link(kRoot);
   while (!walk.is_done())
-    walk.step(tree, [&](const Portion& portion) { chunks.insert(portion.chunk); });
-  return chunks;
+    walk.step(tree, [&](const Portion& portion) { portions.push_back(portion); });
+  return portions;
 }
 
 }  // namespace
@@ -30,7 +31,8 @@ bool Caches::may_be_elsewhere(const ChunkId& chunk, const Host& cache) {
 
 void Caches::check_custody(Host& cache) {
   const std::set<ChunkId> before = std::exchange(held_[cache.index()], {});
-  for (const ChunkId& chunk : chunks_in(cache.inspect().tree())) {
+  for (const Portion& portion : portions_in(cache.inspect().tree())) {
+    const ChunkId& chunk = portion.chunk;
     if (cache.node().chunks().holds(chunk)) {
       held_[cache.index()].insert(chunk);
       continue;
@@ -56,6 +58,10 @@ void Caches::judge(Host& cache) {
   });
   if (status().pinned_bytes > status().pin_limit_bytes / 2) return;
 
+  std::set<std::uint64_t> lacking;
+  for (const Portion& portion : portions_in(cache.inspect().tree())) {
+    if (!cache.node().chunks().holds(portion.chunk)) lacking.insert(inode_number(portion.inode));
+  }
   const std::vector<Bytes> pins = cache.inspect().pinned_paths();
   cache.set_read_patience(10s);
   const Listing listing = cache.kernel().list_tree().value();
@@ -64,8 +70,7 @@ void Caches::judge(Host& cache) {
     const auto covers = [&file = path](const Bytes& pin) {
       return pin.empty() || (file + '/').starts_with(pin + '/');
     };
-    if (S_ISREG(entry.stat.mode) && std::ranges::any_of(pins, covers) &&
-        !cache.kernel().read_file(path)) {
+    if (lacking.contains(entry.stat.number) && std::ranges::any_of(pins, covers)) {
       throw Violation("pin", "{} lacks bytes of {}, which is pinned", cache.name(), word(path));
     }
   }

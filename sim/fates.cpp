@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "sim/patch_text.h"
 #include "sim/violation.h"
@@ -52,6 +53,8 @@ class Families {
       if (const auto* write = change_of<Write>(*issued)) {
         founders_[issued->patch.id] = founder_of(write->saw.version);
       }
+      const auto* link = change_of<HardLink>(*issued);
+      if (link && is_copy(link->inode)) links_to_copies_.insert(issued->patch.id);
     }
   }
 
@@ -62,8 +65,11 @@ class Families {
     return std::ranges::any_of(kin, [&](const Issued* issued) {
       const auto races = [&](const Issued* other) { return are_concurrent(issued, other); };
       const Unlink* const unlink = unlink_of(*issued);
-      const bool names_copy =
-          unlink && (is_copy(unlink->link) || std::ranges::any_of(links_moved(*issued), is_copy));
+      const auto is_of_copy = [&](Id link) {
+        return is_copy(link) || links_to_copies_.contains(link);
+      };
+      const bool names_copy = unlink && (is_of_copy(unlink->link) ||
+                                         std::ranges::any_of(links_moved(*issued), is_of_copy));
       const bool gives_name = change_of<Rename>(*issued) || change_of<HardLink>(*issued);
       return (gives_name && std::ranges::any_of(kin, races)) ||
              (names_copy && std::ranges::any_of(patches_, races));
@@ -97,6 +103,7 @@ class Families {
   Patches patches_;
   const View& tree_;
   std::map<Id, Id> founders_;
+  std::set<Id> links_to_copies_;
 };
 
 }  // namespace

@@ -119,15 +119,17 @@ class Run {
         .site = kSiteNames.at(index > 0 && random_.one_in(4) ? random_.below(index) : index),
         .listens = index == 0 || !random_.one_in(5),
         .keyless = index > 1 && !is_cache && random_.one_in(5),
-        .cache_bytes =
-            is_cache ? std::optional(random_.one_of({2 * kKiB, 4 * kKiB, 16 * kKiB, 1 * kMiB}))
-                     : std::nullopt,
+        .cache_bytes = is_cache ? std::optional(random_.one_of(
+                                      {1 * kKiB, 2 * kKiB, 4 * kKiB, 16 * kKiB, 1 * kMiB}))
+                                : std::nullopt,
         .tuning = random_.one_in(3) ? any_tuning(random_) : shared,
         .commit_time = random_.one_of<Duration>({1ms, 10ms, 60ms}),
         .withdraw_time = random_.one_of<Duration>({100us, 5ms, 50ms}),
     });
     users_.emplace_back(host, witness_);
-    const HostOptions& options = host.options();
+    HostOptions& options = host.options();
+    // A read needs all its chunks at once, so they must fit somewhere.
+    if (is_cache) options.tuning.chunks.cache_bytes = ChunkTuning().cache_bytes;
     if (options.site != options.name) witness_.coverage.add(Event::shared_site);
     if (options.keyless) witness_.coverage.add(Event::keyless_server);
     if (options.tuning.sync.max_dials + 1 < report_.nodes)
@@ -240,13 +242,16 @@ class Run {
     witness_.trace.add("calm");
     faults_->mend();
     if (!witness_.model && random_.one_in(4)) churn_->strand_cache([&](User& user) { work(user); });
+    for (User& user : users_) {
+      // A cache may hold retirement back for a deleted file that it has open.
+      if (user.host().is_mounted() && user.host().options().cache_bytes) user.close_all();
+    }
     churn_->resolve();
     admit(is_last ? hosts().size() : 0);
     for (User& user : users_) {
       if (!user.host().is_mounted()) continue;
       // Other nodes do not keep the bytes of a deleted file for one that has it open.
-      const bool closes_all =
-          is_last || &user.host() == damaged_ || user.host().options().cache_bytes;
+      const bool closes_all = is_last || &user.host() == damaged_;
       while (!user.open_files().empty() && (closes_all || random_.one_in(3))) {
         user.close(user.open_files().back());
       }
@@ -267,7 +272,7 @@ class Run {
       return &host != &user.host() && host.is_ready() && !host.options().cache_bytes;
     };
     if (!user.host().is_ready() || std::ranges::none_of(hosts(), is_other_server)) return;
-    while (!user.open_files().empty()) user.close(user.open_files().back());
+    user.close_all();
     if (faults_->damage(user.host())) damaged_ = &user.host();
   }
 

@@ -30,6 +30,9 @@ class User {
 
   std::optional<FileId> open(Path path);
   void close(FileId file);
+  void close_all() {
+    while (!open_.empty()) close(open_.back());
+  }
   [[nodiscard]] const std::vector<FileId>& open_files() const { return open_; }
 
   // Empty while bytes are being fetched.

@@ -10,6 +10,12 @@ namespace {
 
 Bytes key_of(const Place& place) { return make_key(place.directory, ByteView(place.name)); }
 
+// A conflict copy does not have the name that it is stored under.
+Place name_of(const View& tree, Id id) {
+  Link link = load<Link>(tree, id);
+  return link.tag ? Place{} : std::move(link.place);
+}
+
 Id map_of(const View& tree, Id inode) {
   return load<Version>(tree, load<Inode>(tree, inode).version).map;
 }
@@ -33,7 +39,7 @@ void Pins::set(Id link, const Place& place) {
   rows_.put(Table::cache, make_key(CacheRow::pin, link), key_of(place));
 }
 
-void Pins::add(Id link) { set(link, load<Link>(tree_, link).place); }
+void Pins::add(Id link) { set(link, name_of(tree_, link)); }
 
 std::shared_ptr<void> Pins::lend(Id link) {
   return {this, [loan = loans_.insert(link)](Pins* pins) { pins->loans_.erase(loan); }};
@@ -50,7 +56,7 @@ std::set<Bytes> Pins::paths_of(Id pin, const Spelling& spelling) const {
   std::set<Bytes> paths;
   if (is_live(tree_, pin)) paths.insert(spelling.path_of(pin));
   const Place& place = pins_.at(pin);
-  if (pin != kRoot && is_live(tree_, place.directory) && (paths.empty() || link_at(tree_, place))) {
+  if (is_live(tree_, place.directory) && (paths.empty() || link_at(tree_, place))) {
     const Bytes directory = spelling.path_of(place.directory);
     paths.insert(directory + (directory.empty() ? "" : "/") + spelling.plain_name(place));
   }
@@ -60,11 +66,11 @@ std::set<Bytes> Pins::paths_of(Id pin, const Spelling& spelling) const {
 std::vector<Id> Pins::roots() {
   std::set<Id> roots;
   for (const auto& [id, place] : std::map(pins_)) {
-    const std::optional<Id> named = id == kRoot ? std::nullopt : link_at(tree_, place);
+    const std::optional<Id> named = link_at(tree_, place);
     if (named) roots.insert(*named);
     if (is_live(tree_, id)) {
       roots.insert(id);
-    } else if (const auto heir = named ? named : link_at(tree_, load<Link>(tree_, id).place)) {
+    } else if (const auto heir = named ? named : link_at(tree_, name_of(tree_, id))) {
       remove(id);
       add(*heir);
       roots.insert(*heir);
@@ -80,8 +86,9 @@ std::vector<Id> Pins::roots() {
 }
 
 bool Pins::is_root(const View& tree, Id link) const {
-  return pins_.contains(link) ||
-         (link != kRoot && places_.contains(key_of(load<Link>(tree, link).place)));
+  if (pins_.contains(link)) return true;
+  const Place place = name_of(tree, link);
+  return place.directory && places_.contains(key_of(place));
 }
 
 std::optional<Id> Pins::root_of(const View& tree, Id link) const {

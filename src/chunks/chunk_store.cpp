@@ -155,7 +155,7 @@ std::uint64_t ChunkStore::freed_by_keeping(SegmentId segment, std::uint64_t byte
 }
 
 void ChunkStore::evict(SegmentId segment, const std::vector<ChunkId>& chunks) {
-  for (const ChunkId& id : chunks) state_->holdings.forget(id);
+  for (const ChunkId& id : chunks) state_->holdings.evict(id);
   state_->ledger.condemn(segment);
 }
 

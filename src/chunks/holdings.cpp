@@ -28,12 +28,16 @@ void Holdings::admit(const ChunkId& id, ByteView bytes, bool sealed) {
 }
 
 void Holdings::forget(const ChunkId& id) {
+  evict(id);
+  cache_.erase(id);
+}
+
+void Holdings::evict(const ChunkId& id) {
   PATCHFS_ASSERT(log_.find(id) == nullptr);
   if (const std::optional<ChunkLocation> at = index_.locate(id)) {
     index_.erase_location(id, *at);
     ledger_.forget_bytes(at->segment, at->length);
   }
-  cache_.erase(id);
   index_.set_garbage(id, false);
   index_.set_missing(id, index_.references(id) > 0 && is_owed(id));
 }
@@ -53,7 +57,7 @@ Result<Bytes> Holdings::load(const ChunkId& id, const ChunkLocation& at) {
   // put back, and there may be no peer.
   if (const std::errc code = sealed.error().code;
       code == std::errc::io_error || code == std::errc::no_such_file_or_directory) {
-    set_unreadable(id, at, true);
+    is_owed(id) ? set_unreadable(id, at, true) : forget(id);
     return not_here(id);
   }
   return sealed;

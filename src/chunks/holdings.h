@@ -29,6 +29,8 @@ class Holdings {
   void admit(const ChunkId& id, ByteView bytes, bool sealed);
   // Requires: it is in no commit.
   void forget(const ChunkId& id);
+  // The same, but a read that needs several chunks at once can still find it for a while.
+  void evict(const ChunkId& id);
 
   // An intact sealed chunk from its segment. If there is none, the chunk is no longer held and this
   // fails as `not_here` does. Any other error changes nothing. Requires: it is in no commit.

@@ -69,7 +69,11 @@ struct Branch {
   Cluster cluster{1};
   Host& oslo = cluster.add("oslo");
   Host& lima = cluster.add("lima");
-  Host& laptop = cluster.add(HostOptions{.name = "laptop", .listens = false, .cache_bytes = kSize});
+  // It keeps little in memory, so that what it reads is what it holds.
+  Host& laptop = cluster.add(HostOptions{.name = "laptop",
+                                         .listens = false,
+                                         .cache_bytes = kSize,
+                                         .tuning = {.chunks = {.cache_bytes = 2 * kFile}}});
   int scanned = 0;
 };
 
