@@ -219,7 +219,8 @@ void Churn::rejoin(Host& old) {
   const Salvage::Findings findings = cluster_.salvage(old, host);
   if (findings.is_partial) throw Violation("rejoin", "{} finds damage", host.name());
   witness_.coverage.add(Event::salvaged_file, findings.brought.files);
-  if (findings.unreadable.empty()) witness_.ledger.salvaged(old.index());
+  for (const Bytes& path : findings.holed) PATCHFS_ASSERT(host.kernel().unlink(path).has_value());
+  if (findings.unreadable.empty() && findings.holed.empty()) witness_.ledger.salvaged(old.index());
   cluster_.sync();
   const Result<Listing> after = founder().kernel().list_tree();
   if (before && after && !has_unsent_names_) check_nothing_revived(*before, *after);

@@ -280,7 +280,9 @@ class Run {
   void repair(Host& host) {
     const std::uint64_t found = host.node().chunks().check(std::nullopt, SIZE_MAX).damaged;
     cluster_.settle();
-    if (host.node().chunks().check(std::nullopt, SIZE_MAX).damaged != 0) {
+    // A cache fetches only what it needs.
+    if (!host.options().cache_bytes &&
+        host.node().chunks().check(std::nullopt, SIZE_MAX).damaged != 0) {
       throw Violation("repair", "{} still has damaged chunks", host.name());
     }
     witness_.coverage.add(Event::chunk_repaired, found);

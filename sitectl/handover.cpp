@@ -11,9 +11,9 @@
 #include "daemon/key_file.h"
 #include "daemon/layout.h"
 #include "daemon/runtime.h"
+#include "daemon/succession.h"
 #include "node/remover.h"
 #include "node/salvage.h"
-#include "sitectl/succession.h"
 #include "sitectl/terminal.h"
 
 namespace patchfs {
@@ -48,6 +48,8 @@ void report(const Salvage::Findings& findings) {
     fmt::print("Others had changed {} too. `sitectl conflicts` lists the copies.\n",
                count_of(brought.copies, "file", "files"));
   }
+  for (const Bytes& path : findings.holed)
+    fmt::print("only the edits are left of: {}\n", printable(path));
   for (const Bytes& path : findings.unreadable) fmt::print("cannot read: {}\n", printable(path));
 }
 
@@ -57,7 +59,7 @@ class Handover {
       : runtime_(runtime), node_(runtime.node()), path_(std::move(path)), former_(former) {}
 
   // `old` is null if it cannot be read.
-  Result<bool> run(Node* old) {
+  Result<bool> run(Node* old, Delivery delivery) {
     PATCHFS_TRY(remove_former());
     const fs::path mark = path_ / layout::kSalvaged;
     if (!is_present(mark)) {
@@ -66,8 +68,8 @@ class Handover {
       PATCHFS_TRY(save());
       PATCHFS_TRY(write_new_file(mark, *is_all ? kAllSalvaged : "in part\n"));
     }
-    return deliver().map(
-        [&](bool is_whole) { return is_whole && read_small_file(mark) == kAllSalvaged; });
+    if (delivery == Delivery::left_to_daemon) return false;
+    return deliver().map([&](bool is_whole) { return is_whole && is_all_salvaged(path_); });
   }
 
  private:
@@ -158,6 +160,7 @@ class Handover {
       done = work();
       if (done != false) return true;
       if (runtime_.should_stop()) done = fail(std::errc::interrupted, "interrupted");
+      if (const std::optional<Token> token = node_.readmission()) done = start_over_with(*token);
       if (now() - heard > kPatience) {
         done =
             fail(std::errc::timed_out, "no member has answered for {}", format_duration(kPatience));
@@ -165,6 +168,14 @@ class Handover {
       return !done;
     }));
     return done.map([](bool /*done*/) {});
+  }
+
+  // The new node is a cache, and has lapsed in its turn.
+  [[nodiscard]] Result<bool> start_over_with(const Token& token) const {
+    const fs::path file = path_.parent_path() / layout::kReadmission;
+    PATCHFS_TRY(replace_file(file, to_text(token)));
+    return fail(std::errc::permission_denied,
+                "the new node was away too long, and needs the token in {}", printable_path(file));
   }
 
   [[nodiscard]] Instant now() const { return runtime_.clock().now(); }
@@ -219,7 +230,7 @@ Result<NodeId> id_in(const fs::path& directory) {
   });
 }
 
-Result<bool> take_over(const StateDirectory& directory, const fs::path& former,
+Result<bool> take_over(const StateDirectory& directory, const fs::path& former, Delivery delivery,
                        const Descriptor& stop_signals) {
   const Result<NodeId> id = id_in(former);
   PATCHFS_TRY(id);
@@ -238,7 +249,8 @@ Result<bool> take_over(const StateDirectory& directory, const fs::path& former,
   }
   const Result<std::unique_ptr<Runtime>> runtime = Runtime::open(directory, stop_signals);
   PATCHFS_TRY(runtime);
-  Result<bool> is_done_with = Handover(**runtime, former, *id).run(old ? &(*old)->node() : nullptr);
+  Result<bool> is_done_with =
+      Handover(**runtime, former, *id).run(old ? &(*old)->node() : nullptr, delivery);
   PATCHFS_TRY((*runtime)->stop());
   return is_done_with;
 }

@@ -197,11 +197,16 @@ class CommandLine {
     add_text(remove, "NODE", member_, "", node_help)->required();
     remove.add_flag("--force", force_, "Wait for nothing, even if most servers cannot be reached");
 
-    add_token(add("rejoin", "Bring back a removed, restored or damaged node, with its unsent work",
-                  " - < token", [this] {
-                    return token().and_then(
-                        [&](const Token& given) { return rejoin(directory_, given); });
-                  }));
+    CLI::App& again =
+        add("rejoin", "Bring back a removed, restored or damaged node, with its unsent work",
+            " - < token", [this] {
+              return token().and_then(
+                  [&](const Token& given) { return rejoin(directory_, given, delivery_); });
+            });
+    add_token(again);
+    again.add_flag_callback(
+        "--no-wait", [this] { delivery_ = Delivery::left_to_daemon; },
+        "Leave it to patchfsd to deliver that work");
 
     CLI::App& dial =
         add("dial", "Tell this node where a member has moved", " oslo 192.0.2.7:7000", [this] {
@@ -279,6 +284,7 @@ class CommandLine {
   std::string member_;
   bool force_ = false;
   bool all_ = false;
+  Delivery delivery_ = Delivery::awaited;
   std::string expires_ = "24h";
   std::optional<std::string> timeout_;
   commands::Format format_ = commands::Format::text;

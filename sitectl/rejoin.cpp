@@ -7,10 +7,10 @@
 
 #include "daemon/layout.h"
 #include "daemon/stop_signals.h"
-#include "node/reserve.h"
+
+#include "daemon/succession.h"
 #include "sitectl/handover.h"
 #include "sitectl/join.h"
-#include "sitectl/succession.h"
 
 namespace patchfs {
 namespace {
@@ -34,21 +34,18 @@ Result<NewNode> successor_of(const StateDirectory& directory) {
   return node;
 }
 
-// The old node stays until the new one has delivered its work, and the new one fetches all data.
+// The old node stays until the new one has delivered its work.
 Result<void> check_room(const StateDirectory& directory) {
-  std::uint64_t old_bytes = 0;
-  std::error_code ignored;
-  for (const fs::directory_entry& entry :
-       fs::directory_iterator(directory / layout::kSegments, ignored)) {
-    old_bytes += entry.file_size();
-  }
-  const fs::space_info space = fs::space(directory.path());
-  const std::uint64_t needed = old_bytes + reserve_of(space.capacity);
-  if (space.available >= needed) return {};
+  const auto old = open_warily(directory);
+  const std::uint64_t lacking =
+      shortfall_for_successor(directory.path(), old ? (*old)->node().cache_status() : std::nullopt);
+  if (lacking == 0) return {};
+  const std::uint64_t available = fs::space(directory.path()).available;
   return fail(std::errc::no_space_on_device,
               "cannot rejoin: that needs {} beside the old node, and the disk has {} free\n"
               "Free some space, or move {} to a larger disk.",
-              format_size(needed), format_size(space.available), printable_path(directory.path()));
+              format_size(available + lacking), format_size(available),
+              printable_path(directory.path()));
 }
 
 Result<void> replace_node(const StateDirectory& directory, const Token& token,
@@ -88,7 +85,7 @@ Result<void> let_go(const fs::path& former, bool is_done_with) {
 
 }  // namespace
 
-Result<void> rejoin(const fs::path& path, const Token& token) {
+Result<void> rejoin(const fs::path& path, const Token& token, Delivery delivery) {
   const Result<Descriptor> stop_signals = catch_stop_signals();
   PATCHFS_TRY(stop_signals);
   if (!is_half_swapped(path)) PATCHFS_TRY(check_initialised(path));
@@ -108,13 +105,13 @@ Result<void> rejoin(const fs::path& path, const Token& token) {
   std::vector<fs::path> formers = directory->former_nodes();
   std::ranges::stable_sort(formers, {}, was_replaced_with_it);
   for (const fs::path& former : formers) {
-    const Result<bool> is_done_with = take_over(*directory, former, *stop_signals);
+    const Result<bool> is_done_with = take_over(*directory, former, delivery, *stop_signals);
     if (!is_done_with) {
       return fail(is_done_with.error().code,
                   "the rejoin is not finished: {}\nRun the same command again to resume it.",
                   is_done_with.error().what);
     }
-    PATCHFS_TRY(let_go(former, *is_done_with));
+    if (delivery == Delivery::awaited) PATCHFS_TRY(let_go(former, *is_done_with));
   }
   if (const fs::path offered = *directory / layout::kReadmission; is_present(offered))
     PATCHFS_TRY(remove_file(offered));

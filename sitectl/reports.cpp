@@ -200,6 +200,11 @@ std::string node_block(const Json& status) {
   }
   block += field("conflicts", format_count(number(status, "conflicts"))) + space_fields(status);
   if (!status.at("cache").is_null()) block += cache_fields(status.at("cache"));
+  for (const Json& kept : status.at("kept_nodes")) {
+    block += problem_field(kept.get<std::string>() +
+                           " may hold work that a rejoin could not bring in\nMount it with "
+                           "patchfsd, copy what you need, and delete it.");
+  }
   if (const std::string why = raw_text(status, "outcast"); !why.empty())
     block += problem_field(why);
   if (const std::string error = raw_text(status, "commit_error"); !error.empty()) {

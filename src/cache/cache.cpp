@@ -53,7 +53,7 @@ std::uint64_t Cache::used_bytes() const {
 }
 
 std::uint64_t Cache::unkept_bytes() const {
-  return less(budget_.line(), pantry_.here_bytes() + unsent_.bytes());
+  return less(budget_.line(), std::min(pantry_.here_bytes(), budget_.pinned()) + unsent_.bytes());
 }
 
 std::uint64_t Cache::max_lead_bytes() const { return std::min(unkept_bytes() / 4, kMaxLeadBytes); }
@@ -92,10 +92,19 @@ void Cache::issued(const Patch& patch) {
 bool Cache::may_show() {
   const Supply now = supply();
   // Missing bytes never stall a log for good.
-  return pantry_.may_show(now, budget_.pinned()) || (now.room_bytes == 0 && evictor_.was_stuck());
+  return pantry_.may_show(
+             now, pantry_.bytes() > budget_.pinned() ? 0 : less(budget_.kept(), unsent_.bytes())) ||
+         (now.room_bytes == 0 && evictor_.was_stuck());
+}
+
+bool Cache::damaged(const ChunkId& id) {
+  pantry_.survey_soon();
+  is_nudged_ = true;
+  return unsent_.contains(id) || pins_.is_claimed(id);
 }
 
 void Cache::released(const ChunkId& id) {
+  unsent_.remove(id);
   evictor_.forget(id);
   pins_.drop_claims(id);
 }
@@ -146,7 +155,11 @@ bool Cache::evict() {
   // What is not yet in a segment may be the very thing to evict.
   const bool is_pressed = less(usage.stored_bytes, usage.doomed_bytes) > budget_.line();
   if (evictor_.is_stuck() || (!is_pressed && barren_at_ == usage.stored_bytes)) return false;
-  if (!evictor_.step(unkept_bytes() / 2)) {
+  // Or pins that have outgrown the cache would leave no room to write.
+  const std::uint64_t pinned_bytes =
+      pantry_.bytes() > budget_.pinned() && budget_.size_bytes == size_bytes_ ? budget_.pinned()
+                                                                              : UINT64_MAX;
+  if (!evictor_.step({unkept_bytes() / 2, pinned_bytes})) {
     barren_at_ = usage.stored_bytes;
     if (is_pressed) evictor_.try_harder();
   }

@@ -52,9 +52,10 @@ class Cache final : public Keeper, public Watcher {
   Pins& pins() { return pins_; }
   [[nodiscard]] const Pins& pins() const { return pins_; }
   Pantry& pantry() { return pantry_; }
-  Unsent& unsent() { return unsent_; }
+  [[nodiscard]] const Unsent& unsent() const { return unsent_; }
 
   [[nodiscard]] bool is_owed(const ChunkId& id) const override { return unsent_.contains(id); }
+  bool damaged(const ChunkId& id) override;
   void released(const ChunkId& id) override;
   void will_read(const View& tree, Id inode, std::uint64_t offset, std::size_t length) override;
   void closed(const View& tree, Id inode, bool was_read) override;

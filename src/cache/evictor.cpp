@@ -29,12 +29,16 @@ void Evictor::use(const ChunkId& chunk) {
 
 void Evictor::forget(const ChunkId& chunk) { set_heat(chunk, Heat::unused); }
 
-bool Evictor::stays(const ChunkStore::Placed& chunk) {
-  if (chunk.is_busy || unsent_.contains(chunk.id) || pins_.is_claimed(chunk.id)) return true;
+bool Evictor::stays(const ChunkStore::Placed& chunk, const Shares& shares) {
+  if (chunk.is_busy || unsent_.contains(chunk.id)) return true;
+  if (round_->kept.pinned_bytes < shares.pinned_bytes && pins_.is_claimed(chunk.id)) {
+    round_->kept.pinned_bytes += chunk.bytes;
+    return true;
+  }
   const Heat heat = heat_of(chunk.id);
   if (heat <= Heat::used || (round_->cools && heat == Heat::cooled)) return false;
   if (round_->cools) set_heat(chunk.id, Heat::cooled);
-  round_->hot_bytes += chunk.bytes;
+  round_->kept.hot_bytes += chunk.bytes;
   return true;
 }
 
@@ -44,11 +48,11 @@ void Evictor::try_harder() {
   must_cool_ = true;
 }
 
-bool Evictor::step(std::uint64_t hot_share_bytes) {
+bool Evictor::step(const Shares& shares) {
   if (!round_) round_ = {.last = chunks_.newest_segment(), .cools = must_cool_};
   const std::optional<SegmentId> segment = chunks_.segment_after(round_->hand);
   if (!segment || *segment > round_->last) {
-    must_cool_ = round_->hot_bytes > hot_share_bytes;
+    must_cool_ = round_->kept.hot_bytes > shares.hot_bytes;
     return std::exchange(round_, std::nullopt)->has_dropped;
   }
   round_->hand = *segment;
@@ -56,7 +60,7 @@ bool Evictor::step(std::uint64_t hot_share_bytes) {
   std::vector<ChunkId> going;
   std::uint64_t staying_bytes = 0;
   for (const ChunkStore::Placed& chunk : chunks_.contents(*segment)) {
-    if (stays(chunk)) {
+    if (stays(chunk, shares)) {
       staying_bytes += chunk.bytes;
     } else {
       going.push_back(chunk.id);

@@ -17,8 +17,12 @@ class Evictor {
   void use(const ChunkId& chunk);
   void forget(const ChunkId& chunk);
 
+  struct Shares {
+    std::uint64_t hot_bytes = 0;
+    std::uint64_t pinned_bytes = 0;  // Pinned chunks beyond this count as any others.
+  };
   // Looks at one segment. False at the end of a round that dropped nothing. Requires: not stuck.
-  bool step(std::uint64_t hot_share_bytes);
+  bool step(const Shares& shares);
   // After such a round, if room is needed at any price.
   void try_harder();
 
@@ -33,7 +37,7 @@ class Evictor {
 
   [[nodiscard]] Heat heat_of(const ChunkId& chunk) const;
   void set_heat(const ChunkId& chunk, Heat heat);
-  bool stays(const ChunkStore::Placed& chunk);
+  bool stays(const ChunkStore::Placed& chunk, const Shares& shares);
 
   Buffer& rows_;
   ChunkStore& chunks_;
@@ -45,7 +49,7 @@ class Evictor {
     SegmentId last{};
     bool cools = false;
     bool has_dropped = false;
-    std::uint64_t hot_bytes = 0;
+    Shares kept;
   };
   std::optional<Round> round_;
   bool must_cool_ = false;

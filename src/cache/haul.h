@@ -22,6 +22,9 @@ class Haul {
   [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
   [[nodiscard]] std::uint64_t here_bytes() const { return found_bytes_ + basket_.arrived_bytes(); }
   [[nodiscard]] std::uint64_t lost_bytes() const { return basket_.lost_bytes(); }
+  [[nodiscard]] bool has_fetched() const {
+    return basket_.arrived_bytes() + lost_bytes() > 0;
+  }  // Or tried.
   [[nodiscard]] std::uint64_t steps() const { return steps_; }
 
  private:

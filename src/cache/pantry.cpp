@@ -67,9 +67,9 @@ void Pantry::end_survey(const Haul& survey, std::uint64_t limit_bytes) {
   here_bytes_ = survey.here_bytes();
   is_surveyed_ = true;
   rested_ = clock_.now() + kRest + kRestPerStep * survey.steps();
-  if (!fetch_ && here_bytes_ < std::min(bytes_, limit_bytes)) {
-    fetch_.emplace(pins_.roots(), Haul::Aim::fetch, limit_bytes - here_bytes_);
-  }
+  if (here_bytes_ >= std::min(bytes_, limit_bytes)) return;
+  is_fetch_outdated_ = fetch_.has_value();
+  if (!fetch_) fetch_.emplace(pins_.roots(), Haul::Aim::fetch, limit_bytes - here_bytes_);
 }
 
 Instant Pantry::work(const Supply& supply, std::uint64_t limit_bytes) {
@@ -84,9 +84,8 @@ Instant Pantry::work(const Supply& supply, std::uint64_t limit_bytes) {
   }
   const bool has_more = fetch_ && fetch_->advance(tree, pins_, supply);
   if (fetch_ && fetch_->is_done()) {
-    const bool has_fetched = fetch_->here_bytes() > here_bytes_;
     if (fetch_->lost_bytes() > 0) rested_ = std::max(rested_, now + kRestAfterLoss);
-    is_stale_ |= has_fetched || fetch_->lost_bytes() > 0;
+    is_stale_ |= std::exchange(is_fetch_outdated_, false) || fetch_->has_fetched();
     here_bytes_ = std::max(here_bytes_, fetch_->here_bytes());
     fetch_.reset();
   }

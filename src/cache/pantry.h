@@ -45,6 +45,7 @@ class Pantry {
 
   std::optional<Haul> survey_;
   std::optional<Haul> fetch_;
+  bool is_fetch_outdated_ = false;
   bool is_stale_ = true;
   bool is_surveyed_ = false;
   Instant rested_;

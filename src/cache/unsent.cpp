@@ -21,42 +21,52 @@ bool Unsent::contains(const ChunkId& chunk) const {
   return bytes_ > 0 && rows_.get(Table::cache, make_key(CacheRow::owed, chunk));
 }
 
+void Unsent::remove(const ChunkId& chunk) {
+  Bytes key = make_key(CacheRow::owed, chunk);
+  const std::optional<ByteView> number = rows_.get(Table::cache, key);
+  if (!number) return;
+  Bytes entry = make_key(CacheRow::unsent, *number, chunk);
+  const std::optional<ByteView> counted = rows_.get(Table::cache, entry);
+  if (!counted) throw StoreDamaged("an unsent chunk has lost a row");
+  set_bytes(bytes_ - key_part<std::uint32_t>(*counted));
+  rows_.erase(Table::cache, std::move(entry));
+  rows_.erase(Table::cache, std::move(key));
+}
+
 void Unsent::add(const Portion& portion, std::uint64_t number) {
   if (!chunks_.holds(portion.chunk)) return;
-  std::uint64_t others = bytes_;
-  Bytes key = make_key(CacheRow::owed, portion.chunk);
-  if (const std::optional<ByteView> last = rows_.get(Table::cache, key)) {
-    Bytes earlier = make_key(CacheRow::unsent, *last, portion.chunk);
-    const std::optional<ByteView> counted = rows_.get(Table::cache, earlier);
-    if (!counted) throw StoreDamaged("an unsent chunk has lost a row");
-    others -= key_part<std::uint32_t>(*counted);
-    rows_.erase(Table::cache, std::move(earlier));
-  }
-  rows_.put(Table::cache, std::move(key), make_key(number));
+  remove(portion.chunk);
+  rows_.put(Table::cache, make_key(CacheRow::owed, portion.chunk), make_key(number));
   rows_.put(Table::cache, make_key(CacheRow::unsent, number, portion.chunk),
             make_key(portion.bytes));
-  released_ = std::min(released_, number - 1);
-  set_bytes(others + portion.bytes);
+  set_bytes(bytes_ + portion.bytes);
+}
+
+std::optional<Row> Unsent::first_through(std::uint64_t number) const {
+  if (bytes_ == 0 || number <= released_) return std::nullopt;
+  return rows_.first(Table::cache, make_key(CacheRow::unsent, released_ + 1),
+                     end_of_prefix(make_key(CacheRow::unsent, number)));
+}
+
+std::optional<std::uint64_t> Unsent::first_patch() const {
+  const std::optional<Row> row = first_through(INT64_MAX);
+  return row ? std::optional(key_part<std::uint64_t>(row->key, 1)) : std::nullopt;
 }
 
 bool Unsent::release(std::uint64_t number) {
-  std::size_t count = 0;
-  for (; count < kSliceChunks && released_ < number; ++count) {
-    const auto row = rows_.first(Table::cache, make_key(CacheRow::unsent, released_ + 1),
-                                 make_key(CacheRow::unsent, number + 1));
+  for (std::size_t count = 0; count < kSliceChunks; ++count) {
+    const std::optional<Row> row = first_through(number);
     if (!row) {
-      released_ = number;
-      break;
+      released_ = std::max(released_, number);
+      return count > 0;
     }
-    Bytes key(row->key);
-    released_ = key_part<std::uint64_t>(key, 1) - 1;
-    const auto chunk = key_part<ChunkId>(key, 1 + sizeof number);
-    set_bytes(bytes_ - key_part<std::uint32_t>(row->value));
-    rows_.erase(Table::cache, std::move(key));
-    rows_.erase(Table::cache, make_key(CacheRow::owed, chunk));
+    released_ = key_part<std::uint64_t>(row->key, 1) - 1;
+    const auto chunk = key_part<ChunkId>(row->key, 1 + sizeof number);
+    if (!contains(chunk)) throw StoreDamaged("an unsent chunk has lost a row");
+    remove(chunk);
     chunks_.reconsider(chunk);
   }
-  return count > 0;
+  return true;
 }
 
 }  // namespace patchfs

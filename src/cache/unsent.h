@@ -12,13 +12,16 @@ class Unsent {
 
   // Keeps it until patch `number` is safe. Does nothing if it is not here.
   void add(const Portion& portion, std::uint64_t number);
+  void remove(const ChunkId& chunk);
   // Lets go of a slice of those through patch `number`. False if there were none.
   bool release(std::uint64_t number);
 
   [[nodiscard]] bool contains(const ChunkId& chunk) const;
+  [[nodiscard]] std::optional<std::uint64_t> first_patch() const;  // That has any.
   [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
 
  private:
+  [[nodiscard]] std::optional<Row> first_through(std::uint64_t number) const;
   void set_bytes(std::uint64_t bytes);
 
   Buffer& rows_;

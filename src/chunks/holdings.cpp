@@ -50,6 +50,7 @@ Result<Bytes> Holdings::load(const ChunkId& id, const ChunkLocation& at) {
     return sealed;
   }
   if (sealed) {
+    if (keeper_ != nullptr) keeper_->damaged(id);
     forget(id);
     return not_here(id);
   }
@@ -57,7 +58,8 @@ Result<Bytes> Holdings::load(const ChunkId& id, const ChunkLocation& at) {
   // put back, and there may be no peer.
   if (const std::errc code = sealed.error().code;
       code == std::errc::io_error || code == std::errc::no_such_file_or_directory) {
-    is_owed(id) ? set_unreadable(id, at, true) : forget(id);
+    keeper_ == nullptr || keeper_->damaged(id) || is_pinned(id) ? set_unreadable(id, at, true)
+                                                                : forget(id);
     return not_here(id);
   }
   return sealed;

@@ -1,6 +1,7 @@
 #include "daemon/descriptions.h"
 
 #include "core/units.h"
+#include "daemon/state_directory.h"
 #include "node/node.h"
 
 namespace patchfs {
@@ -97,6 +98,9 @@ Json describe_status(const Requests::Context& context) {
   json["jammed"] = status.jammed;
   json["commit_error"] = status.commit_error;
   json["cache"] = status.cache ? describe(*status.cache, context.node.pinned_paths()) : Json();
+  Json& kept = json["kept_nodes"] = Json::array();
+  for (const std::filesystem::path& path : kept_nodes(context.directory))
+    kept.push_back(path.native());
   Json& peers = json["peers"] = Json::array();
   for (const PeerStatus& peer : status.peers) peers.push_back(describe(peer));
   Json& removed = json["removed"] = Json::array();

@@ -11,7 +11,7 @@
 #include "daemon/event_log.h"
 #include "daemon/files.h"
 #include "daemon/layout.h"
-#include "daemon/state_directory.h"
+#include "daemon/succession.h"
 
 namespace patchfs {
 namespace {
@@ -19,10 +19,23 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
-constexpr Duration kLongestWaitForFiles = 10min;
-constexpr Duration kLongestRest = 6h;
+constexpr Duration kLongestWait = 10min;
+// After a failure. It doubles, as each try remounts.
+constexpr Duration kFirstRest = 15s;
+constexpr int kMaxDoublings = 10;
+constexpr int kMaxResumes = 5;  // The token may have been revoked.
 
 }  // namespace
+
+// A cache may have filled its disk. False while it is still shrinking.
+bool Readmission::make_room(Node& node) const {
+  const CacheStatus cache = node.cache_status().value();
+  const std::uint64_t lacking = shortfall_for_successor(directory_, cache);
+  if (lacking == 0) return true;
+  if (cache.used_bytes > cache.size_bytes) return false;
+  const std::uint64_t size_bytes = cache.used_bytes - std::min(cache.used_bytes, lacking);
+  return size_bytes < kMinCacheBytes || !node.resize_cache(size_bytes);
+}
 
 bool Readmission::is_due(Node& node, Instant now) {
   if (now < next_look_ || !node.self().cache) return false;
@@ -32,13 +45,15 @@ bool Readmission::is_due(Node& node, Instant now) {
   // Once its successor is a member, the old node is offered no token, and goes on with the last.
   const fs::path file = directory_ / layout::kReadmission;
   const std::optional<Token> token = node.readmission();
+  const bool can_resume =
+      failures_ < kMaxResumes && is_present(file) && is_present(directory_ / layout::kSuccessor);
   const auto is_heard = [](const PeerStatus& peer) {
     return peer.heard_ago && *peer.heard_ago < 3s;
   };
-  if ((!token && !is_present(file)) || std::ranges::none_of(node.status().peers, is_heard))
-    return false;
+  if ((!token && !can_resume) || std::ranges::none_of(node.status().peers, is_heard)) return false;
   possible_since_ = possible_since_.value_or(now);
-  if (node.volume().has_open_files() && now - *possible_since_ < kLongestWaitForFiles) return false;
+  const bool is_convenient = make_room(node) && !node.volume().has_open_files();
+  if (!is_convenient && now - *possible_since_ < kLongestWait) return false;
   return !token || replace_file(file, to_text(*token)).has_value();
 }
 
@@ -61,7 +76,7 @@ Result<void> Readmission::run_sitectl() const {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     dup2(token.get(), STDIN_FILENO);
     dup2(nothing.get(), STDOUT_FILENO);
-    execl(program.c_str(), "sitectl", "rejoin", directory.c_str(), "-", nullptr);
+    execl(program.c_str(), "sitectl", "rejoin", "--no-wait", directory.c_str(), "-", nullptr);
     _exit(EXIT_FAILURE);
   }
   int status = 0;
@@ -81,10 +96,9 @@ bool Readmission::attempt() {
   EventLog::info(rejoined ? "the rejoin is done"
                           : "the rejoin is not done: " + rejoined.error().what);
   possible_since_.reset();
-  if (!rejoined) {
-    next_look_ = SystemClock().now() + rest_;
-    rest_ = std::min(2 * rest_, kLongestRest);
-  }
+  if (!rejoined)
+    next_look_ = SystemClock().now() + kFirstRest * (1 << std::min(failures_, kMaxDoublings));
+  failures_ = rejoined ? 0 : failures_ + 1;
   return !is_stopped();
 }
 

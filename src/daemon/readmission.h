@@ -24,6 +24,7 @@ class Readmission {
   bool finish_if_begun();
 
  private:
+  bool make_room(Node& node) const;
   [[nodiscard]] bool is_half_done() const;
   [[nodiscard]] bool is_stopped(Duration wait = {}) const;
   [[nodiscard]] Result<void> run_sitectl() const;
@@ -32,7 +33,7 @@ class Readmission {
   const Descriptor& stop_signals_;
   Instant next_look_;
   std::optional<Instant> possible_since_;
-  Duration rest_ = std::chrono::seconds(15);  // After a failure. It doubles, as each try remounts.
+  int failures_ = 0;
 };
 
 }  // namespace patchfs

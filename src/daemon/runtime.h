@@ -32,7 +32,7 @@ class Runtime {
   [[nodiscard]] const Clock& clock() const { return stored_->clock(); }
   [[nodiscard]] const NodeSettings& settings() const { return settings_; }
 
-  // Asks `done` after each step, and at least once a second. It must not change the node.
+  // Asks `done` after each step, and at least once a second.
   Result<void> run_until(absl::FunctionRef<bool()> done);
   // The same with a `work` that may change the node, and is called again without delay.
   Result<void> work_until(absl::FunctionRef<bool()> work);

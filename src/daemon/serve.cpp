@@ -3,6 +3,7 @@
 #include "core/units.h"
 #include "daemon/event_log.h"
 #include "daemon/files.h"
+#include "daemon/legacy.h"
 #include "daemon/readmission.h"
 #include "daemon/runtime.h"
 #include "daemon/stop_signals.h"
@@ -15,7 +16,8 @@ namespace fs = std::filesystem;
 enum class End : std::uint8_t { stop, rejoin };
 
 Result<End> run(Runtime& runtime, const StateDirectory& directory,
-                const std::optional<fs::path>& mount_point, Readmission& readmission) {
+                const std::optional<fs::path>& mount_point, Shield shield,
+                Readmission& readmission) {
   Node& node = runtime.node();
   EventLog log;
   const auto should_stop = [&] {
@@ -29,16 +31,17 @@ Result<End> run(Runtime& runtime, const StateDirectory& directory,
   const NodeSettings& settings = runtime.settings();
   node.advertise(settings.address());
   if (mount_point) PATCHFS_TRY(runtime.mount(*mount_point));
+  shield.lift();
 
   EventLog::info(
       fmt::format("node {} is running: {}, {}", printable(node.self().name),
                   settings.listen.empty() ? "dialling out only" : "listening on " + settings.listen,
                   mount_point ? "mounted on " + printable_path(*mount_point) : "not mounted"));
-  for (const fs::path& kept : directory.kept_nodes()) {
-    EventLog::info(printable_path(kept) + " may hold work that a rejoin could not bring in");
-  }
-  PATCHFS_TRY(runtime.run_until(
-      [&] { return should_stop() || readmission.is_due(node, runtime.clock().now()); }));
+  Legacy legacy(directory, node);
+  PATCHFS_TRY(runtime.run_until([&] {
+    legacy.let_go_once_delivered();
+    return should_stop() || readmission.is_due(node, runtime.clock().now());
+  }));
   if (runtime.should_stop()) {
     EventLog::info("stopping");
     return End::stop;
@@ -52,9 +55,9 @@ Result<End> open_and_run(const fs::path& path, std::optional<fs::path> mount_poi
   const Result<StateDirectory> directory = StateDirectory::open(path);
   PATCHFS_TRY(directory);
   PATCHFS_TRY(directory->check_rejoined());
+  // It detaches a stale mount, so it comes first; but the other check has the more exact message.
+  Result<Shield> prepared = mount_point ? Mount::prepare(*mount_point) : Shield();
   if (mount_point) {
-    // It detaches a stale mount, so it comes first; but the other check has the more exact message.
-    const Result<void> prepared = Mount::prepare(*mount_point);
     if (is_present(*mount_point)) PATCHFS_TRY(directory->check_apart_from(*mount_point));
     PATCHFS_TRY(prepared);
     mount_point = fs::canonical(*mount_point);
@@ -62,7 +65,7 @@ Result<End> open_and_run(const fs::path& path, std::optional<fs::path> mount_poi
   const Result<std::unique_ptr<Runtime>> runtime = Runtime::open(*directory, stop_signals);
   PATCHFS_TRY(runtime);
   if (mount_point) PATCHFS_TRY((*runtime)->node().check_key("mount the volume"));
-  Result<End> ran = run(**runtime, *directory, mount_point, readmission);
+  Result<End> ran = run(**runtime, *directory, mount_point, *std::move(prepared), readmission);
   PATCHFS_TRY((*runtime)->stop());
   return ran;
 }

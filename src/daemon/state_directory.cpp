@@ -28,7 +28,8 @@ bool is_within(fs::path path, const fs::path& top) {
 
 std::vector<fs::path> entries_named(const fs::path& directory, std::string_view stem) {
   std::vector<fs::path> paths;
-  for (const fs::directory_entry& entry : fs::directory_iterator(directory)) {
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(directory, ignored)) {
     if (entry.path().filename().string().starts_with(stem)) paths.push_back(entry);
   }
   std::ranges::sort(paths);
@@ -149,8 +150,8 @@ std::vector<fs::path> StateDirectory::former_nodes() const {
   return entries_named(path_, layout::kFormer);
 }
 
-std::vector<fs::path> StateDirectory::kept_nodes() const {
-  return entries_named(path_, layout::kKept);
+std::vector<fs::path> kept_nodes(const fs::path& path) {
+  return entries_named(path, layout::kKept);
 }
 
 Result<void> StateDirectory::check_rejoined() const {

@@ -18,6 +18,9 @@ Result<void> check_initialised(const std::filesystem::path& path);
 // A rejoin was stopped while the old node and the new one changed places.
 bool is_half_swapped(const std::filesystem::path& path);
 
+// The old nodes that a rejoin has set aside for their owner.
+std::vector<std::filesystem::path> kept_nodes(const std::filesystem::path& path);
+
 // Keeps other processes out for as long as it lives.
 class StateDirectory {
  public:
@@ -40,8 +43,7 @@ class StateDirectory {
 
   // Those that a rejoin has replaced and not yet let go.
   [[nodiscard]] std::vector<std::filesystem::path> former_nodes() const;
-  // Those that it has set aside for their owner.
-  [[nodiscard]] std::vector<std::filesystem::path> kept_nodes() const;
+
   // Fails while the work of a former one has yet to be brought in.
   [[nodiscard]] Result<void> check_rejoined() const;
 

@@ -65,7 +65,9 @@ bool Mount::Parts::try_handle(Message message) {
   return true;
 }
 
-Result<void> Mount::prepare(const std::filesystem::path& path) { return prepare_mount_point(path); }
+Result<Shield> Mount::prepare(const std::filesystem::path& path) {
+  return prepare_mount_point(path);
+}
 
 Result<std::unique_ptr<Mount>> Mount::open(Node& node, const Clock& clock,
                                            const std::filesystem::path& path) {

@@ -6,6 +6,7 @@
 
 #include "core/clock.h"
 #include "core/result.h"
+#include "mount/shield.h"
 
 namespace patchfs {
 
@@ -24,8 +25,8 @@ struct Effects;
 class Mount {
  public:
   // Detaches a mount that a killed daemon left at `path`, then checks that `path` is a directory
-  // that can be mounted on.
-  static Result<void> prepare(const std::filesystem::path& path);
+  // that can be mounted on. Keep the result until it is.
+  static Result<Shield> prepare(const std::filesystem::path& path);
 
   // Requires: node.is_ready(). `node` and `clock` outlive the mount. Starts one child process,
   // which ends with the mount.

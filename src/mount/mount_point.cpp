@@ -64,12 +64,13 @@ bool detach(const std::string& real_path) {
 
 }  // namespace
 
-Result<void> prepare_mount_point(const fs::path& path) {
+Result<Shield> prepare_mount_point(const fs::path& path) {
   const Result<std::string> real = resolve(path);
   PATCHFS_TRY(real);
 
   const std::string ours = fmt::format("fuse.{}", kSubtype);
   const bool was_stale = mounted_type(*real) == ours && is_dead(*real);
+  Shield shield = was_stale ? Shield(*real) : Shield();
   if (was_stale && !detach(*real)) {
     return fail(std::errc::device_or_resource_busy,
                 "cannot detach the dead mount on {0}\nRun `umount -l {0}` as root.", *real);
@@ -95,7 +96,7 @@ Result<void> prepare_mount_point(const fs::path& path) {
                 "files\nMove them away, or name another directory.",
                 *real);
   }
-  return {};
+  return shield;
 }
 
 }  // namespace patchfs

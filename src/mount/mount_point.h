@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "core/result.h"
+#include "mount/shield.h"
 
 namespace patchfs {
 
@@ -12,6 +13,6 @@ namespace patchfs {
 constexpr std::string_view kSubtype = "patchfs";
 
 // As Mount::prepare.
-Result<void> prepare_mount_point(const std::filesystem::path& path);
+Result<Shield> prepare_mount_point(const std::filesystem::path& path);
 
 }  // namespace patchfs

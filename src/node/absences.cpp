@@ -21,7 +21,7 @@ Absences::Absence& Absences::absence_of(NodeId node) {
   return absence->second;
 }
 
-std::vector<NodeId> Absences::tick(const View& tree) {
+std::vector<Remove> Absences::tick(const View& tree) {
   const Instant now = clock_.now();
   if (now - ticked_ < tuning_.heartbeat) return {};
   const Duration passed = now - std::exchange(ticked_, now);
@@ -30,9 +30,15 @@ std::vector<NodeId> Absences::tick(const View& tree) {
   // A cache may be at work beside a server that is out of reach, which holds the frontiers anyway.
   if (!replicator_.reaches_all_servers()) all_reached_ = now;
 
-  std::vector<NodeId> lapsed;
+  std::vector<Remove> removals;
   for (const auto& [node, peer] : replicator_.peers()) {
     if (!peer.log.member.cache || peer.log.removal) continue;
+    const auto former = replicator_.peers().find(peer.log.member.succeeds.value_or(NodeId{}));
+    if (former != replicator_.peers().end() &&
+        former->second.log.removal.value_or(Removal{}).revoked) {
+      removals.push_back({node});
+      continue;
+    }
     Absence& absence = absence_of(node);
     const std::uint64_t promise = frontiers_.latest(node).promise.serial;
     const bool is_back =
@@ -44,9 +50,10 @@ std::vector<NodeId> Absences::tick(const View& tree) {
       rows_.put(Table::meta, make_key(kRowPrefix, node),
                 make_key(static_cast<std::uint64_t>(absence.saved.count())));
     }
-    if (absence.length > limit && now - all_reached_ > tuning_.silence) lapsed.push_back(node);
+    if (absence.length > limit && now - all_reached_ > tuning_.silence)
+      removals.push_back({.node = node, .lapsed = true});
   }
-  return lapsed;
+  return removals;
 }
 
 }  // namespace patchfs

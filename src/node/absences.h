@@ -22,8 +22,8 @@ class Absences {
         ticked_(clock.now()),
         all_reached_(clock.now()) {}
 
-  // The caches to remove now.
-  std::vector<NodeId> tick(const View& tree);
+  // Also of those that rejoined by themselves while an operator was removing them.
+  std::vector<Remove> tick(const View& tree);
 
  private:
   struct Absence {

@@ -10,13 +10,15 @@ namespace {
 
 constexpr std::size_t kExtentsPerPatch = 256;
 
-Extents plain_content(const View& tree, const Version& version) {
+}  // namespace
+
+Extents Graft::plain_content(const View& tree, const Version& version) const {
   Extents extents = content_of(tree, version);
   for (Extent& extent : extents) extent.append.reset();
+  std::erase_if(
+      extents, [&](const Extent& extent) { return extent.chunk && gone_.contains(*extent.chunk); });
   return extents;
 }
-
-}  // namespace
 
 std::optional<Link> Graft::live_link(Id id) const {
   std::optional<Link> link = find<Link>(volume_, id);
@@ -33,7 +35,7 @@ bool Graft::is_given_up(const Inode& inode, Id but_in) const {
 }
 
 bool Graft::holds_same(Id inode, const Inode& source) const {
-  const auto content = [](const View& tree, const Inode& of) {
+  const auto content = [this](const View& tree, const Inode& of) {
     const auto version = load<Version>(tree, of.version);
     return std::tuple(of.mode & S_IFMT, of.device, of.target, version.size,
                       plain_content(tree, version));
@@ -126,8 +128,8 @@ void Graft::bring_file(Id id, const Link& link) {
     const Id inode = find_or_make(id, link);
     inodes_[link.inode] = inode;
   }
-  if (live_link(id) || past_.includes(link.stamp)) return;
   const Id inode = inodes_.at(link.inode);
+  if (live_link(id) || past_.includes(link.stamp) || std::ranges::count(holed_, inode) > 0) return;
   const Place place = place_for(link);
   const auto is_its_name = [&](Id copy) { return load<Link>(volume_, copy).inode == inode; };
   if (!link_at(volume_, place) && std::ranges::none_of(copies_at(volume_, place), is_its_name)) {
@@ -139,9 +141,12 @@ void Graft::bring_file(Id id, const Link& link) {
 Id Graft::find_or_make(Id id, const Link& link) {
   const auto source = load<Inode>(former_, link.inode);
   const auto version = load<Version>(former_, source.version);
+  const bool has_holes =
+      !gone_.empty() && total_length(plain_content(former_, version)) < version.filled;
   if (const auto there = load<Inode>(volume_, link.inode); there.names > 0) {
     if (past_.includes_bytes(former_, version) || holds_same(link.inode, source)) return link.inode;
-    if (S_ISREG(source.mode) && S_ISREG(there.mode) && is_given_up(there, link.inode)) {
+    if (S_ISREG(source.mode) && S_ISREG(there.mode) && !has_holes &&
+        is_given_up(there, link.inode)) {
       fill(link.inode, source);
       ++counts_.files;
       return link.inode;
@@ -155,9 +160,10 @@ Id Graft::find_or_make(Id id, const Link& link) {
     if (const Id inode = load<Link>(volume_, namesake).inode; holds_same(inode, source))
       return inode;
   }
-  const bool is_copy = rival || link.tag;
+  const bool is_copy = rival || link.tag || has_holes;
   const Id made = create(link, place, is_copy ? std::optional(version.writer) : std::nullopt);
   fill(made, source);
+  if (has_holes) holed_.push_back(made);
   ++counts_.files;
   counts_.copies += is_copy ? 1 : 0;
   return made;

@@ -24,6 +24,10 @@ class Graft {
       : former_(former), past_(past), queue_(queue), volume_(queue.tree()), clock_(clock) {}
 
   // For an unsent patch that sets attributes or an xattr. Ignores any other.
+  // A file that needs it gets a hole there, and comes in as a conflict copy.
+  void do_without(const ChunkId& chunk) { gone_.insert(chunk); }
+  [[nodiscard]] const std::vector<Id>& holed() const { return holed_; }
+
   void repeat_attributes(const Patch& patch);
   // For a link that is dead in the former tree, once the others are planned.
   void repeat_deletion(Id link);
@@ -47,6 +51,7 @@ class Graft {
 
   [[nodiscard]] std::optional<Link> live_link(Id id) const;
   [[nodiscard]] bool is_given_up(const Inode& inode, Id but_in = {}) const;
+  [[nodiscard]] Extents plain_content(const View& tree, const Version& version) const;
   [[nodiscard]] bool holds_same(Id inode, const Inode& source) const;
   Id issue(Change change) { return queue_.issue(std::move(change), clock_.wall()); }
 
@@ -59,6 +64,8 @@ class Graft {
   std::set<Id> moving_;
   std::map<Id, Id> inodes_;   // What stands for a former file or directory in the volume.
   std::set<Id> directories_;  // That stand for one, and must not be deleted.
+  std::set<ChunkId> gone_;
+  std::vector<Id> holed_;
   Counts counts_;
 };
 

@@ -136,6 +136,7 @@ class Node {
   void set(const Settings& settings);
 
   [[nodiscard]] Status status() const;
+  [[nodiscard]] std::optional<CacheStatus> cache_status() const;
   [[nodiscard]] std::vector<Bytes> pinned_paths() const;
   [[nodiscard]] const View& tree() const;  // As shown.
   [[nodiscard]] Marks shown() const;       // How much of each log that is.

@@ -71,8 +71,10 @@ Result<void> Remover::advance() {
     }
     PATCHFS_TRY(may_go);
     if (!*may_go) return {};
-    state_.issue(Remove{member_});
   }
+  // It may have lapsed meanwhile, and even have rejoined.
+  if (const auto& removal = state_.logs.find(member_)->removal; !removal || !removal->revoked)
+    state_.issue(Remove{member_});
   commit_ = node_.flush();
   phase_ = Phase::saving;
   return {};

@@ -10,6 +10,7 @@ namespace patchfs {
 namespace {
 
 constexpr std::size_t kSliceChunks = 64;
+constexpr std::size_t kAskedChunks = 16;
 constexpr std::size_t kSliceLinks = 64;
 constexpr Duration kFetchPatience = std::chrono::seconds(10);
 
@@ -46,6 +47,10 @@ Instant Salvage::now() const { return state_.environment.clock.now(); }
 Salvage::Findings Salvage::findings() const {
   Findings findings = findings_;
   findings.brought = graft_.counts();
+  for (const Id copy : graft_.holed()) {
+    if (is_live(state_.queue.tree(), copy))
+      findings.holed.push_back(state_.spelling().path_of(copy));
+  }
   return findings;
 }
 
@@ -108,13 +113,20 @@ bool Salvage::reuse_chunks() {
 }
 
 void Salvage::reuse_in_cache(const ChunkId& chunk) {
-  if (!state_.chunks.is_retained(chunk)) return;
-  // The volume may have taken a patch whose bytes no server has.
-  const bool is_owed = former_.cache && former_.cache->is_owed(chunk);
-  if ((is_owed || state_.cache->has_room_to_spare()) && take_chunk(chunk) && is_owed) {
-    state_.cache->unsent().add({.chunk = chunk, .bytes = kUsualChunkBytes},
-                               std::max<std::uint64_t>(state_.logs.own().held, 1));
-  }
+  if (!former_.cache || !state_.chunks.is_retained(chunk)) return;
+  // The volume may have taken a patch whose bytes no server has yet.
+  const bool is_owed = former_.cache->is_owed(chunk);
+  const bool has_room =
+      state_.cache->has_room_to_spare() &&
+      state_.room_for_data() > former_.cache->status().unsent_bytes + kMinCacheBytes / 2;
+  if ((is_owed || has_room) && take_chunk(chunk) && is_owed)
+    state_.chunks.pin(pinned_.emplace_back(chunk));
+}
+
+// Others have deleted or replaced it, and it was never this cache's to keep.
+bool Salvage::is_gone(const ChunkId& chunk) const {
+  return former_.cache && !former_.cache->is_owed(chunk) && state_.fetcher.is_lost(chunk) &&
+         state_.replicator.reaches_all_servers();
 }
 
 bool Salvage::carry_pins() {
@@ -164,16 +176,19 @@ void Salvage::survey_link(Id id) {
   if (past_.includes(link.stamp) && past_.includes(*version)) return;
   const Extents extents = content_of(tree, *version);
   if (total_length(extents) != version->filled) throw StoreDamaged("a file's rows are missing");
-  if (past_.includes(link.stamp) && past_.includes_bytes(tree, *version)) return;
+  const bool has_unsent_bytes = !past_.includes_bytes(tree, *version);
+  if (past_.includes(link.stamp) && !has_unsent_bytes) return;
   // Damage must show before anything is deleted to make way for this file.
   scan_group(tree, link.inode, Kind::xattr, [](Row /*xattr*/) { return true; });
   // A cache need not hold what the volume's file has: servers keep that until it retires more.
   std::set<ChunkId> kept;
   if (state_.cache && load<Inode>(state_.queue.tree(), link.inode).names > 0) {
+    if (!has_unsent_bytes) return graft_.plan(id);
     for_each_portion(state_.queue.tree(), link.inode, 0, UINT64_MAX,
                      [&](const Portion& portion) { kept.insert(portion.chunk); });
   }
   File& file = files_.emplace_back(id);
+  file.has_unsent_bytes = has_unsent_bytes;
   for (const Extent& extent : extents) {
     if (extent.chunk && !kept.contains(*extent.chunk)) file.chunks.push_back(*extent.chunk);
   }
@@ -191,9 +206,18 @@ bool Salvage::copy_chunks() {
     if (!asked_) state_.chunks.pin(pinned_.emplace_back(chunk));
     if (take_chunk(chunk)) {
       file.chunks.pop_back();
+    } else if (is_gone(chunk)) {
+      state_.chunks.unpin(chunk);
+      pinned_.pop_back();
+      graft_.do_without(chunk);
+      file.has_unsent_bytes ? file.chunks.pop_back() : files_.pop_front();
     } else if (!state_.fetcher.is_lost(chunk) && now() - asked_.value_or(now()) < kFetchPatience) {
       asked_ = asked_.value_or(now());
-      state_.fetcher.hurry(chunk);
+      for (const ChunkId& next :
+           std::span(file.chunks).last(std::min(file.chunks.size(), kAskedChunks))) {
+        if (next == chunk || (former_.cache && !former_.cache->is_owed(next)))
+          state_.fetcher.hurry(next);
+      }
       return false;
     } else {
       const Spelling spelling(former_.queue.tree(), *state_.environment.key, former_.logs);

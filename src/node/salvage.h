@@ -17,7 +17,9 @@ class Salvage {
   struct Findings {
     Graft::Counts brought;
     std::vector<Bytes> unreadable;  // Paths of files whose bytes no one has.
-    bool is_partial = false;        // There may be more, which could not be read or told apart.
+    // Copies that have holes where a cache never held bytes, and the volume no longer does.
+    std::vector<Bytes> holed;
+    bool is_partial = false;  // There may be more, which could not be read or told apart.
   };
 
   // Requires: both are ready, are of one volume, and outlive this. Nothing else writes at `node`.
@@ -44,6 +46,7 @@ class Salvage {
 
   void survey_link(Id id);
   void reuse_in_cache(const ChunkId& chunk);
+  [[nodiscard]] bool is_gone(const ChunkId& chunk) const;
   bool take_chunk(const ChunkId& chunk);
   void repeat_deletions();
   // Notes it if `read` meets damage.
@@ -62,6 +65,7 @@ class Salvage {
   struct File {
     Id link;
     std::vector<ChunkId> chunks;  // Yet to be copied.
+    bool has_unsent_bytes = true;
   };
   std::deque<File> files_;
   std::optional<Instant> asked_;  // When peers were asked for the next of those.

@@ -83,6 +83,10 @@ std::optional<std::uint64_t> Node::undelivered_chunks(const SyncPoint& point) co
   return fewest;
 }
 
+std::optional<CacheStatus> Node::cache_status() const {
+  return state_->cache ? std::optional(state_->cache->status()) : std::nullopt;
+}
+
 std::vector<Bytes> Node::pinned_paths() const {
   if (!state_->cache || !is_ready()) return {};
   const Pins& pins = state_->cache->pins();
@@ -107,7 +111,7 @@ Status Node::status() const {
                 .full = state.is_full(),
                 .jammed = state.is_jammed(),
                 .commit_error = commit_error().value_or(Error{}).what};
-  if (state.cache) status.cache = state.cache->status();
+  status.cache = cache_status();
   if (const Result<void> standing = check_standing(); !standing)
     status.outcast = standing.error().what;
   scan_group(tree(), kVolume, Kind::conflict, [&](Row /*copy*/) { return ++status.conflicts > 0; });

@@ -55,7 +55,8 @@ Instant Node::State::work(Effects& effects) {
   }
   wake = std::min(wake,
                   replicator.send({is_congested(), is_full(), room_for_peers() / kRowsPerWireByte,
-                                   cache && !cache->has_room_to_keep()},
+                                   cache && !cache->has_room_to_keep(),
+                                   cache ? cache->unsent().first_patch().value_or(0) : 0},
                                   effects.sends));
   list_contacts(effects);
   std::erase_if(answers, [&](auto& answer) {
@@ -142,7 +143,7 @@ Instant Node::State::tend_cache() {
 
 void Node::State::remove_lapsed_caches() {
   if (logs.own().removal) return;
-  for (const NodeId node : absences.tick(queue.tree())) issue(Remove{.node = node, .lapsed = true});
+  for (const Remove& removal : absences.tick(queue.tree())) issue(removal);
 }
 
 // Members that are connected give theirs in each report.

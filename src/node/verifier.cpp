@@ -66,7 +66,7 @@ bool Verifier::check_chunks() {
   findings_.bytes += checked.bytes;
   findings_.damaged_chunks += checked.damaged;
   findings_.unread_chunks += checked.skipped;
-  if (state_.cache && checked.damaged > 0) state_.cache->pantry().survey_soon();
+
   last_chunk_ = checked.last;
   return !last_chunk_;
 }

@@ -20,7 +20,8 @@ struct Removal {
   Time time;
   Stamp noted;
   bool lapsed = false;
-  PATCHFS_FIELDS(Removal, by, time, noted, lapsed);
+  bool revoked = false;
+  PATCHFS_FIELDS(Removal, by, time, noted, lapsed, revoked);
 };
 
 struct Acknowledged {

@@ -45,23 +45,20 @@ void Membership::enrol(const Member& member, const Patch& patch, const Stamp& hi
     return;
   }
   logs_.set({.member = member, .floor = patch.stamp, .noted = highest});
-  if (member.succeeds) bar(*member.succeeds);
-}
-
-void Membership::bar(NodeId node) {
-  const Log* log = logs_.find(node);
-  if (log != nullptr && log->has_lapsed()) logs_.edit(node).removal->lapsed = false;
+  const Log* former = member.succeeds ? logs_.find(*member.succeeds) : nullptr;
+  if (former != nullptr && former->removal) logs_.edit(former->member.id()).removal->lapsed = false;
 }
 
 void Membership::remove(const Remove& remove, const Patch& patch, const Stamp& highest) {
-  if (!remove.lapsed && !remove.notice) bar(remove.node);
-  const Log* log = logs_.find(remove.node);
-  if (log == nullptr || log->removal) return;
+  if (logs_.find(remove.node) == nullptr) return;
+  std::optional<Removal>& removal = logs_.edit(remove.node).removal;
   if (remove.notice) {
-    is_on_notice_ |= remove.node == logs_.self();
-  } else {
-    logs_.edit(remove.node).removal = {patch.stamp.node, patch.time, highest, remove.lapsed};
+    is_on_notice_ |= !removal && remove.node == logs_.self();
+    return;
   }
+  if (!removal) removal = {patch.stamp.node, patch.time, highest, remove.lapsed};
+  removal->lapsed &= remove.lapsed;
+  removal->revoked |= !remove.lapsed;
 }
 
 const Membership::Removed& Membership::removed() const {

@@ -32,7 +32,7 @@ class Membership {
 
  private:
   void enrol(const Member& member, const Patch& patch, const Stamp& highest);
-  void bar(NodeId node);  // From rejoining by itself.
+
   void remove(const Remove& remove, const Patch& patch, const Stamp& highest);
 
   struct Removed {

@@ -15,25 +15,58 @@ std::uint64_t Custody::safe(NodeId cache) const {
   return known == safe_.end() ? 0 : known->second;
 }
 
-void Custody::review(std::span<const Peer* const> connected, const Standing& own) {
+std::uint64_t Custody::kept(NodeId cache) const {
+  const auto range = durable_.find(cache);
+  return range != durable_.end() && range->second.after <= safe(cache) ? range->second.through : 0;
+}
+
+void Custody::raise(NodeId cache, std::uint64_t number) {
+  std::uint64_t& safe = safe_[cache];
+  safe = std::max(safe, std::min(number, logs_.find(cache)->shown));
+}
+
+bool Custody::is_whole(NodeId node, std::uint64_t number) const {
+  const Patch patch = logs_.patch(node, number);
+  return std::ranges::none_of(extents_of(patch), [&](const Extent& extent) {
+    return extent.chunk && chunks_.is_missing(*extent.chunk);
+  });
+}
+
+void Custody::freeze() {
+  if (logs_.find(logs_.self()) == nullptr || !logs_.own().is_server()) return;
+  for (const auto& [node, log] : logs_.all()) {
+    if (!log.member.cache || log.removal) continue;
+    Range& range = frozen_[node];
+    if (chunks_.usage().missing_chunks == 0) range = {0, log.shown};
+    const std::uint64_t known = std::max(log.dropped, safe(node));
+    if (range.through < known) range = {known, known};
+    while (range.through < std::min(log.shown, log.held) && is_whole(node, range.through + 1))
+      ++range.through;
+  }
+}
+
+void Custody::review(std::span<const Peer* const> connected) {
   std::vector<const Report*> reports;
   for (const Peer* peer : connected) {
-    if (peer->log.is_server() && !peer->report.copy_after) reports.push_back(&peer->report);
+    if (peer->log.is_server()) {
+      reports.push_back(&peer->report);
+    } else {
+      raise(peer->node, peer->report.of(peer->node).safe.value_or(0));
+    }
   }
   const std::size_t needed = servers_needed();
   std::vector<std::uint64_t> copies;
   for (const auto& [node, log] : logs_.all()) {
     if (!log.member.cache || log.removal) continue;
-    std::uint64_t& safe = safe_[node];
     copies.assign(needed, 0);
-    if (logs_.own().is_server() && own.missing == 0) copies.push_back(own.shown_of(node));
     for (const Report* report : reports) {
       const LogReport theirs = report->of(node);
-      safe = std::max(safe, std::min(theirs.safe.value_or(0), own.shown_of(node)));
-      if (report->missing == 0) copies.push_back(theirs.shown);
+      raise(node, theirs.safe.value_or(0));
+      copies.push_back(theirs.kept);
     }
+    copies.push_back(kept(node));
     std::ranges::sort(copies, std::greater{});
-    safe = std::max(safe, std::min(copies[needed - 1], own.shown_of(node)));
+    raise(node, copies[needed - 1]);
   }
 }
 

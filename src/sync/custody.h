@@ -7,19 +7,37 @@
 
 namespace patchfs {
 
-// A patch is safe once two servers, or the only one, durably show it and miss no chunk. Servers
+// A patch is safe once two servers, or the only one, durably show it and hold its chunks. Servers
 // pass on what they know of that, so a cache needs to reach only one of them.
 class Custody {
  public:
-  explicit Custody(const Logs& logs) : logs_(logs) {}
+  Custody(const Logs& logs, const ChunkStore& chunks) : logs_(logs), chunks_(chunks) {}
 
-  void review(std::span<const Peer* const> connected, const Standing& own);
+  // As in Replicator.
+  void freeze();
+  void thaw() { durable_ = frozen_; }
+
+  void review(std::span<const Peer* const> connected);
+  // At a cache, which knows best after a restart.
+  void note_safe(std::uint64_t number) { raise(logs_.self(), number); }
 
   [[nodiscard]] std::uint64_t safe(NodeId cache) const;
+  [[nodiscard]] std::uint64_t kept(NodeId cache) const;  // As in a LogReport.
   [[nodiscard]] std::size_t servers_needed() const;
 
  private:
+  // Patches that are shown here with all their chunks.
+  struct Range {
+    std::uint64_t after = 0;
+    std::uint64_t through = 0;
+  };
+  [[nodiscard]] bool is_whole(NodeId node, std::uint64_t number) const;
+  void raise(NodeId cache, std::uint64_t number);
+
   const Logs& logs_;
+  const ChunkStore& chunks_;
+  std::map<NodeId, Range> frozen_;
+  std::map<NodeId, Range> durable_;
   std::map<NodeId, std::uint64_t> safe_;
 };
 

@@ -66,7 +66,7 @@ Result<Member> Invitations::vet(const Knock& knock, const Invitation& invitation
   }
   newcomer.keyless = invitation.role == Role::keyless;
   newcomer.cache = invitation.role == Role::cache;
-  newcomer.succeeds.reset();
+  newcomer.succeeds = invitation.readmits;
   const auto has_its_keys = [&](const Member& other) {
     return other.id() == newcomer.id() || other.transport_key == newcomer.transport_key;
   };
@@ -83,7 +83,7 @@ Result<Member> Invitations::vet(const Knock& knock, const Invitation& invitation
       return fail(std::errc::invalid_argument,
                   "the token is for a cache, and this node is a server");
     }
-    if (former->removal) newcomer.succeeds = replaces;
+
     newcomer.name = former->member.name;
     newcomer.site = former->member.site;
   } else if (knock.replaces && logs_.find(knock.founder.value_or(NodeId{})) == nullptr) {

@@ -22,7 +22,8 @@ bool is_news(const Report& report, const Report& last, NodeId self) {
   };
   const auto is_same = [&](const LogReport& one, const LogReport& other) {
     return one.wanted == other.wanted && one.hops == other.hops && one.imports == other.imports &&
-           one.safe == other.safe && (one.shown == other.shown || one.node == self);
+           one.safe == other.safe && one.kept == other.kept &&
+           (one.shown == other.shown || one.node == self);
   };
   const bool runs_low = report.credit > last.credit &&
                         report.credit - last.credit >= (report.credit - report.received) / 8;
@@ -37,12 +38,15 @@ Replicator::Replicator(Parts parts, std::uint64_t seed, const SyncTuning& tuning
       tuning_(tuning),
       random_(seed),
       routes_(parts_.logs, parts_.frontiers, tuning),
-      custody_(parts_.logs),
+      custody_(parts_.logs, parts_.chunks),
       neighbours_(parts_.logs, routes_, parts_.clock, tuning),
       lineage_(parts_.rows, parts_.logs, parts_.frontiers, parts_.clock, parts_.queue.incarnation(),
                tuning.silence),
       is_silent_(is_superseded()),
-      standing_(current_standing()) {}
+      standing_(current_standing()) {
+  custody_.freeze();
+  custody_.thaw();
+}
 
 Standing Replicator::current_standing() const {
   const Frontiers::Latest& own = parts_.frontiers.latest(parts_.logs.self());
@@ -54,7 +58,13 @@ Standing Replicator::current_standing() const {
   return standing;
 }
 
+void Replicator::freeze() {
+  frozen_ = current_standing();
+  custody_.freeze();
+}
+
 void Replicator::thaw() {
+  custody_.thaw();
   if (standing_.shown != frozen_.shown) {
     for (auto& [node, peer] : peers_) {
       if (peer.sending) peer.sending->is_drained = false;
@@ -187,7 +197,10 @@ Instant Replicator::plan() {
 
   if (!parts_.copy.progress()) {
     routes_.choose(connected_, appetite_.full, now);
-    custody_.review(connected_, standing_);
+    if (const NodeId self = parts_.logs.self(); appetite_.first_unsent > 0) {
+      custody_.note_safe(std::min(appetite_.first_unsent - 1, standing_.shown_of(self)));
+    }
+    custody_.review(connected_);
   }
   if (beat) {
     heartbeat_due_ = now + tuning_.heartbeat;
@@ -235,7 +248,10 @@ std::vector<LogReport> Replicator::report_logs() const {
       ours.hops = route.hops;
       ours.imports = route.imports;
     }
-    if (log.member.cache && !log.removal) ours.safe = custody_.safe(node);
+    if (log.member.cache && !log.removal) {
+      ours.safe = custody_.safe(node);
+      ours.kept = custody_.kept(node);
+    }
     ours.lacks = log.dropped > log.passed ? log.dropped : 0;
     if (node == parts_.logs.self()) {
       ours.held = ours.shown;

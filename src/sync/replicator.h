@@ -40,13 +40,14 @@ class Replicator {
     bool congested = false;                 // Grant no more credit for now.
     bool full = false;                      // Take patches without their bytes.
     std::uint64_t room_bytes = UINT64_MAX;  // The most to have on its way.
-    bool crowded = false;  // A cache with no room: chunks are only lent to their readers.
+    bool crowded = false;            // A cache with no room: chunks are only lent to their readers.
+    std::uint64_t first_unsent = 0;  // Of a cache's patches, the first whose bytes it still keeps.
   };
   // Adds what there is to send, and returns when to call again at the latest.
   Instant send(Appetite appetite, std::vector<Frame>& frames);
 
   // Called when a commit takes its rows, and when they are durable.
-  void freeze() { frozen_ = current_standing(); }
+  void freeze();
   void thaw();
 
   [[nodiscard]] const Peers& peers() const { return peers_; }

@@ -52,8 +52,7 @@ bool Replicator::merge(Peer& peer, Report report) {
     report.restored = Restored::neither;
   }
   if (peer.sending && !changed.empty()) peer.sending->is_drained = false;
-  has_news_ |= !changed.empty() || report.full != peer.report.full ||
-               (report.missing == 0) != (peer.report.missing == 0);
+  has_news_ |= !changed.empty() || report.full != peer.report.full;
   peer.report = std::move(report);
   if (!parts_.copy.progress()) lineage_.examine(peer, changed, is_whole);
   return true;

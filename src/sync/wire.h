@@ -31,7 +31,9 @@ struct LogReport {
   bool imports = false;
   std::uint64_t lacks = 0;
   std::optional<std::uint64_t> safe;
-  PATCHFS_FIELDS(LogReport, node, held, shown, promise, wanted, chain, hops, imports, lacks, safe);
+  std::uint64_t kept = 0;
+  PATCHFS_FIELDS(LogReport, node, held, shown, promise, wanted, chain, hops, imports, lacks, safe,
+                 kept);
 };
 
 struct SignedPromise {

@@ -6,10 +6,11 @@ import random
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from faults import contents
+from faults import contents, small_disk
 from harness import (
     KIB,
     MIB,
@@ -24,7 +25,7 @@ from harness import (
     sitectl,
     wait_until,
 )
-from needs import fails_with
+from needs import fails_with, require_root
 
 SIZE = 16 * MIB
 
@@ -261,6 +262,12 @@ def lapse(branch: Pair) -> None:
     oslo.wait_until_at_rest()
 
 
+def await_mark(site: Site, mark: str) -> None:
+    while not (site.state / mark).exists():
+        assert "the rejoin is done" not in site.log()
+        time.sleep(0.001)
+
+
 def is_readable(path: Path) -> bool:
     try:
         return path.exists()
@@ -279,15 +286,69 @@ def test_a_lapsed_cache_rejoins_by_itself_once_its_files_are_closed(branch: Pair
         link.heal()
         wait_until(lambda: "rejoins by itself" in lima.status()["outcast"], "the news")
         file.write(noise("work"))
-        before = link.relayed_bytes()
+        _, before = link.bytes_each_way()
     wait_until(lambda: is_readable(lima / "news"), "the rejoin")
 
     converge(lima, oslo)
     assert sorted(os.listdir(oslo.mount)) == ["news", "pinned", "work"]
     assert (oslo / "work").read_bytes() == noise("work")
     assert [pin["path"] for pin in lima.cache()["pins"]] == ["pinned"]
-    assert link.relayed_bytes() - before < 3 * MIB
-    assert not list(lima.state.glob("former.*")) and not (lima.state / "readmission").exists()
+    assert link.bytes_each_way()[1] - before < MIB
+    assert not (lima.state / "readmission").exists()
+    wait_until(lambda: not list(lima.state.glob("former.*")), "the old node to go")
+    assert lima.status()["kept_nodes"] == []
+
+
+def test_no_write_slips_under_the_mount_meanwhile(branch: Pair):
+    require_root()
+    _, lima, link = branch
+    lapse(branch)
+    link.heal()
+    made = []
+    while lima.log().count("is running") < 2:
+        with suppress(OSError):
+            (lima / str(len(made))).mkdir()
+            made.append(str(len(made)))
+            time.sleep(0.01)
+    lima.stop()
+    assert os.listdir(lima.mount) == []
+    lima.start()
+    assert sorted(os.listdir(lima.mount)) == sorted(made)
+
+
+def test_a_cache_that_fills_its_disk_makes_room_to_rejoin(cluster: Cluster):
+    oslo = cluster.found("oslo", delay="0")
+    assert oslo.link is not None
+    with small_disk(cluster, 128 * MIB) as disk:
+        lima = cluster.join("lima", oslo, cache="1G", state=disk.state)
+        serve(oslo, "large", length=128 * MIB)
+        assert (lima / "large").read_bytes() == noise("large", 128 * MIB)
+        lapse(Pair(oslo, lima, oslo.link))
+        (lima / "work").write_bytes(noise("work"))
+        oslo.link.heal()
+        wait_until((oslo / "work").exists, "the rejoin")
+        wait_until(lambda: lima.log().count("is running") == 2, "the mount")
+        lima.sync()
+        assert (oslo / "work").read_bytes() == noise("work")
+
+
+def test_a_rejoin_that_is_cut_off_for_too_long_starts_over(branch: Pair):
+    oslo, lima, link = branch
+    lapse(branch)
+    (lima / "work").write_bytes(noise("work", 8 * MIB))
+    link.heal()
+    await_mark(lima, "former.1")
+    lima.kill()
+    link.cut()
+    sitectl("set", oslo.state, "max-absence", "1s")
+    wait_until(lambda: len(oslo.status()["removed"]) == 2, "the second removal")
+    sitectl("set", oslo.state, "max-absence", "1h")
+    (oslo / "news").touch()
+    link.heal()
+    lima.launch()
+    wait_until(lambda: is_readable(lima / "news"), "the rejoin")
+    converge(lima, oslo)
+    assert contents(oslo.mount) == {"news": b"", "work": noise("work", 8 * MIB)}
 
 
 @pytest.mark.parametrize("mark", ["successor", "former.1"])
@@ -297,9 +358,7 @@ def test_a_kill_in_the_middle_of_that_loses_nothing(branch: Pair, mark: str):
     (oslo / "news").touch()
     (lima / "work").write_bytes(noise("work", 8 * MIB))
     link.heal()
-    while not (lima.state / mark).exists():
-        assert "the rejoin is done" not in lima.log()
-        time.sleep(0.001)
+    await_mark(lima, mark)
     lima.kill()
     assert is_mounted(lima.mount)
     lima.launch()

@@ -140,6 +140,9 @@ TEST_CASE_METHOD(
   cluster.run_for(5s);
   CHECK(status().used_bytes <= kSize);
   CHECK(status().pinned_here_bytes > kSize / 2);
+  laptop.set_read_patience(10s);
+  REQUIRE(laptop.kernel().list_tree());
+  CHECK(write_files(32) == 32);
 }
 
 TEST_CASE_METHOD(Branch, "a cache streams more than it holds, each byte over its link once") {
@@ -163,6 +166,25 @@ TEST_CASE_METHOD(Branch, "a cache keeps its writes until two servers hold them")
   lima.restart();
   cluster.settle();
   CHECK(write_files(64) == 64);
+}
+
+TEST_CASE_METHOD(Branch, "bytes that the servers have lost keep no others from being safe") {
+  serve("a");
+  cluster.settle();
+  Random random(1);
+  for (Host* server : {&oslo, &lima}) {
+    REQUIRE(server->disk().flip_bit(random));
+    REQUIRE(server->node().chunks().check(std::nullopt, SIZE_MAX).damaged == 1);
+  }
+  for (int round = 0; round < 2; ++round) {
+    CHECK(write_files(40 + 40 * round) == 40U + 40 * round);
+    cluster.run_for(10s);
+    for (Host* host : {&oslo, &lima, &laptop}) {
+      host->crash(Crash::kill);
+      host->restart();
+    }
+    cluster.run_for(2s);
+  }
 }
 
 TEST_CASE_METHOD(Branch, "a write into a file that is not cached merges on return") {
@@ -236,6 +258,46 @@ TEST_CASE_METHOD(Branch,
   CHECK(successor.inspect().pinned_paths() == std::vector<Bytes>{"d"});
   CHECK(successor.inspect().status().cache->used_bytes < kSize / 2);
   CHECK_FALSE(oslo.inspect().status().removed.at(0).has_lapsed);
+}
+
+TEST_CASE_METHOD(Branch, "a lapsed cache brings back its work on files that it never held") {
+  for (const char* name : {"edited", "renamed", "deleted"}) serve(name);
+  lapse();
+  REQUIRE(laptop.kernel().append_file("edited/f", Bytes(500, 'x')));
+  REQUIRE(laptop.kernel().rename("renamed/f", "renamed/g"));
+  REQUIRE(laptop.kernel().unlink("deleted/f"));
+  REQUIRE(laptop.fsync());
+  for (const Path path : {"edited/f", "renamed/f"}) REQUIRE(oslo.kernel().write_file(path, "new"));
+  cluster.run_for(10s);
+  cluster.heal();
+  const Salvage::Findings findings = cluster.salvage(laptop, cluster.replace(laptop, oslo));
+  cluster.settle();
+  CHECK(findings.unreadable.empty());
+  CHECK(oslo.kernel().read_file("edited/f") == "new");
+  CHECK(oslo.kernel().read_file(findings.holed.at(0)) == Bytes(kFile, '\0') + Bytes(500, 'x'));
+  CHECK(oslo.kernel().read_file("renamed/g") == "new");
+  CHECK_FALSE(oslo.kernel().find("deleted/f"));
+}
+
+TEST_CASE_METHOD(Branch, "a cache that lapses while it is being removed stays out") {
+  go_offline();
+  oslo.node().set({.max_absence_seconds = 1});
+  REQUIRE(lima.remove(laptop.id(), Remover::Manner::careful));
+  cluster.run_for(6s);
+  CHECK(lima.removal() == Remover::Phase::removed);
+  CHECK_FALSE(oslo.inspect().status().removed.at(0).has_lapsed);
+}
+
+TEST_CASE_METHOD(Branch, "a cache that rejoins while it is removed elsewhere is removed again") {
+  lapse();
+  cluster.partition({{&oslo, &laptop}});
+  REQUIRE(lima.remove(laptop.id(), Remover::Manner::forced));
+  cluster.run_for(3s);
+  const Host& successor = cluster.replace(laptop, oslo, laptop.inspect().readmission().value());
+  cluster.heal();
+  cluster.run_for(10s);
+  CHECK_FALSE(successor.inspect().check_standing());
+  CHECK_FALSE(successor.inspect().readmission());
 }
 
 TEST_CASE_METHOD(Branch, "a lapsed cache that an operator removes stays out") {

@@ -66,7 +66,7 @@ TEST_CASE_METHOD(ThreeSites, "a node removes itself, but not the last that has t
   oslo.shut_down();
   cluster.settle();
   CHECK(tree_at(lima) == "f \"1\"\n");
-  CHECK_THAT(remove(lima, lima).error().what, Contains("last node"));
+  CHECK_THAT(remove(lima, lima).error().what, Contains("last server"));
 }
 
 TEST_CASE_METHOD(ThreeSites, "sides that have removed each other say that the volume is split") {

@@ -1,10 +1,12 @@
-#include "sitectl/succession.h"
+#include "daemon/succession.h"
 
 #include <array>
 #include <cstdio>
 
+#include "cache/budget.h"
 #include "daemon/files.h"
 #include "daemon/layout.h"
+#include "node/reserve.h"
 
 namespace patchfs {
 namespace {
@@ -46,6 +48,25 @@ fs::path unused_name(const fs::path& directory, std::string_view stem) {
 }
 
 }  // namespace
+
+bool is_all_salvaged(const fs::path& former) {
+  return read_small_file(former / layout::kSalvaged) == kAllSalvaged;
+}
+
+std::uint64_t shortfall_for_successor(const fs::path& directory,
+                                      const std::optional<CacheStatus>& cache) {
+  const fs::space_info space = fs::space(directory);
+  std::uint64_t needed = reserve_of(space.capacity);
+  if (cache) {
+    needed += cache->unsent_bytes + fs::file_size(directory / layout::kDatabase) + kMinCacheBytes;
+  } else {
+    std::error_code ignored;
+    for (const fs::directory_entry& entry :
+         fs::directory_iterator(directory / layout::kSegments, ignored))
+      needed += entry.file_size();
+  }
+  return needed - std::min<std::uint64_t>(needed, space.available);
+}
 
 Result<void> swap_in_successor(const StateDirectory& directory, ByteView token_name) {
   const fs::path old = directory / layout::kSuccessor / kOld;

@@ -3,12 +3,20 @@
 
 #include <filesystem>
 
+#include "cache/cache_status.h"
 #include "daemon/state_directory.h"
 
 namespace patchfs {
 
 // In a former node's mark. Any other text, such as one cut short, means that it must be kept.
 constexpr ByteView kAllSalvaged = "all\n";
+
+bool is_all_salvaged(const std::filesystem::path& former);
+
+// What a new node needs beside the old one, and the disk lacks. Of a cache, only its unsent bytes
+// must be copied.
+std::uint64_t shortfall_for_successor(const std::filesystem::path& directory,
+                                      const std::optional<CacheStatus>& cache);
 
 // Moves the directory's node into a new `former.N`, and the node in `successor` to where it was.
 // `token_name` is kept with the former.
