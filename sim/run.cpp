@@ -324,7 +324,7 @@ class Run {
     }
   }
 
-  static void check_drained(Host& host) {
+  void check_drained(Host& host) {
     if (!host.fsync() && !host.fsync())
       throw Violation("progress", "{} cannot commit", host.name());
     for (const Table table :
@@ -333,6 +333,10 @@ class Run {
         throw Violation("collection", "{} keeps rows in table {}", host.name(), index_of(table));
       }
     }
+    // A report that comes very late can alarm a node, until the next.
+    const auto has_problem = [](const PeerStatus& peer) { return !peer.problem.empty(); };
+    if (std::ranges::any_of(host.inspect().status().peers, has_problem))
+      cluster_.run_for(2 * SyncTuning().heartbeat);
     for (const PeerStatus& peer : host.inspect().status().peers) {
       if (peer.agrees == false || !peer.problem.empty()) {
         throw Violation("convergence", "{} disagrees with {} {}", host.name(), peer.member.name,

@@ -64,7 +64,7 @@ def test_a_node_removes_itself(pair: Pair):
     lima.stop()
     assert (oslo / "file").read_text() == "last"
     oslo.wait_until_at_rest()
-    assert "last node" in failure_of("remove", oslo.state, "oslo")
+    assert "last server" in failure_of("remove", oslo.state, "oslo")
     assert "not a member" in failure_of("remove", oslo.state, "nobody")
 
 
