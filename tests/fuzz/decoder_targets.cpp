@@ -149,9 +149,11 @@ void fuzz_control(ByteView bytes) {
 
 std::vector<Bytes> control_examples() {
   std::vector<Bytes> examples;
-  for (const char* rest : {R"("status")", R"("conflicts")", R"("get")", R"("verify")",
-                           R"("invite","expires_ms":60000)", R"("sync","timeout_ms":5)",
-                           R"("set","key":"history","value":"1h 30.5m")"}) {
+  for (const char* rest :
+       {R"("status")", R"("conflicts")", R"("get")", R"("verify")",
+        R"("invite","expires_ms":60000)", R"("sync","timeout_ms":5)",
+        R"("set","key":"history","value":"1h 30.5m")", R"("pin","path":[97,47,255])",
+        R"("set","key":"max-absence","value":"9d")"}) {
     examples.push_back(fmt::format(R"({{"version":{},"command":{}}})", kControlVersion, rest));
   }
   return examples;

@@ -249,7 +249,7 @@ TEST_CASE_METHOD(Branch,
 
   cluster.heal();
   cluster.run_for(3s);
-  Host& successor = cluster.replace(laptop, oslo, laptop.inspect().readmission().value());
+  Host& successor = cluster.replace(laptop, oslo, laptop.inspect().readmission());
   CHECK(cluster.salvage(laptop, successor).unreadable.empty());
   cluster.settle();
   CHECK(oslo.kernel().read_file("d/1") == bytes_of("d/1"));
@@ -293,7 +293,7 @@ TEST_CASE_METHOD(Branch, "a cache that rejoins while it is removed elsewhere is 
   cluster.partition({{&oslo, &laptop}});
   REQUIRE(lima.remove(laptop.id(), Remover::Manner::forced));
   cluster.run_for(3s);
-  const Host& successor = cluster.replace(laptop, oslo, laptop.inspect().readmission().value());
+  const Host& successor = cluster.replace(laptop, oslo, laptop.inspect().readmission());
   cluster.heal();
   cluster.run_for(10s);
   CHECK_FALSE(successor.inspect().check_standing());

@@ -108,7 +108,9 @@ TEST_CASE_METHOD(ThreeSites,
   CHECK(lima.inspect().lagging(point) == std::vector<std::string>{"kyiv"});
 }
 
-TEST_CASE("in a large volume a node dials few, and twice the nodes cost it nothing like four times the traffic") {
+TEST_CASE(
+    "in a large volume a node dials few, and twice the nodes cost it nothing like four times the "
+    "traffic") {
   const Scale small = run_scale(20, 1);
   const Scale large = run_scale(40, 1);
   CHECK(large.most_dials <= SyncTuning().max_dials + 2);
