@@ -87,10 +87,7 @@ Salvage::Findings Cluster::salvage(Host& old, Host& host) {
     host.step();
     run_for(1ms);
   }
-  const Salvage::Findings findings = salvage.findings();
-  // As `sitectl rejoin` keeps the old state until servers have what they lack.
-  if (host.options().cache_bytes && findings.holed.empty()) run_for(2s);
-  return findings;
+  return salvage.findings();
 }
 
 void Cluster::partition(const std::vector<std::vector<Host*>>& sides) {

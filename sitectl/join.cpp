@@ -187,9 +187,15 @@ Result<Joined> copy_volume(const StateDirectory& directory, const Descriptor& st
   PATCHFS_TRY(runtime);
   const Result<void> caught_up = catch_up(**runtime);
   const Result<void> stopped = (*runtime)->stop();
+  Node& node = (*runtime)->node();
+  // A cache's successor has lapsed in its turn, so the next try needs this token.
+  if (const auto token = node.readmission();
+      token && directory.path().filename() == layout::kSuccessor) {
+    PATCHFS_TRY(
+        replace_file(directory.path().parent_path() / layout::kReadmission, to_text(*token)));
+  }
   PATCHFS_TRY(caught_up);
   PATCHFS_TRY(stopped);
-  Node& node = (*runtime)->node();
   return Joined{node.self().name, node.chunks().usage().missing_chunks};
 }
 

@@ -82,11 +82,19 @@ Cache::Room Cache::room_to_write() const {
 }
 
 void Cache::issued(const Patch& patch) {
+  for (const ChunkId& chunk : patch.chunks) {
+    if (extents_of(patch).empty())
+      unsent_.add({.chunk = chunk, .bytes = kUsualChunkBytes}, patch.id.number);
+  }
   for (const Extent& extent : extents_of(patch)) {
     if (extent.chunk) unsent_.add(portion_of({}, extent), patch.id.number);
   }
   pantry_.issued(patch);
   is_nudged_ = true;
+}
+
+void Cache::carry(std::vector<ChunkId> chunks) {
+  if (!chunks.empty()) parts_.queue.issue(Settings{}, parts_.clock.wall(), std::move(chunks));
 }
 
 bool Cache::may_show() {
@@ -104,7 +112,8 @@ bool Cache::damaged(const ChunkId& id) {
 }
 
 void Cache::released(const ChunkId& id) {
-  unsent_.remove(id);
+  const std::optional<std::uint64_t> patch = unsent_.remove(id);
+  if (patch && parts_.chunks.is_retained(id)) broken_patches_.insert(*patch);
   evictor_.forget(id);
   pins_.drop_claims(id);
 }
@@ -170,6 +179,8 @@ bool Cache::evict() {
 Instant Cache::work(const Outlook& outlook) {
   const Instant now = parts_.clock.now();
   budget_ = {std::min(size_bytes_, used_bytes() + outlook.disk_bytes)};
+  for (const std::uint64_t number : std::exchange(broken_patches_, {}))
+    carry(unsent_.of_patch(number));
   const bool has_released = unsent_.release(outlook.safe);
   if (has_released) {
     evictor_.unstick();

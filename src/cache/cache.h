@@ -34,6 +34,8 @@ class Cache final : public Keeper, public Watcher {
   Instant work(const Outlook& outlook);
   bool take_nudge() { return std::exchange(is_nudged_, false); }  // `work` is due earlier.
   void issued(const Patch& patch);
+  // Sends them with a patch that changes nothing, and keeps them until that is safe.
+  void carry(std::vector<ChunkId> chunks);
   bool may_show();  // These two as in Pantry.
   void will_show() { pantry_.will_show(); }
 
@@ -80,6 +82,7 @@ class Cache final : public Keeper, public Watcher {
   ReadAhead read_ahead_;
   WalkAhead walk_ahead_;
 
+  std::set<std::uint64_t> broken_patches_;  // Each has lost a chunk, so it will never be safe.
   bool is_nudged_ = false;
   bool can_deliver_ = false;
   Instant progressed_;                      // When there last was room, or bytes became safe.

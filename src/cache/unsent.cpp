@@ -21,16 +21,28 @@ bool Unsent::contains(const ChunkId& chunk) const {
   return bytes_ > 0 && rows_.get(Table::cache, make_key(CacheRow::owed, chunk));
 }
 
-void Unsent::remove(const ChunkId& chunk) {
+std::optional<std::uint64_t> Unsent::remove(const ChunkId& chunk) {
   Bytes key = make_key(CacheRow::owed, chunk);
-  const std::optional<ByteView> number = rows_.get(Table::cache, key);
-  if (!number) return;
-  Bytes entry = make_key(CacheRow::unsent, *number, chunk);
+  const std::optional<ByteView> value = rows_.get(Table::cache, key);
+  if (!value) return std::nullopt;
+  const auto number = key_part<std::uint64_t>(*value);
+  Bytes entry = make_key(CacheRow::unsent, number, chunk);
   const std::optional<ByteView> counted = rows_.get(Table::cache, entry);
   if (!counted) throw StoreDamaged("an unsent chunk has lost a row");
   set_bytes(bytes_ - key_part<std::uint32_t>(*counted));
   rows_.erase(Table::cache, std::move(entry));
   rows_.erase(Table::cache, std::move(key));
+  return number;
+}
+
+std::vector<ChunkId> Unsent::of_patch(std::uint64_t number) const {
+  const Bytes prefix = make_key(CacheRow::unsent, number);
+  std::vector<ChunkId> chunks;
+  rows_.scan(Table::cache, prefix, end_of_prefix(prefix), [&](Row row) {
+    chunks.push_back(key_part<ChunkId>(row.key, prefix.size()));
+    return true;
+  });
+  return chunks;
 }
 
 void Unsent::add(const Portion& portion, std::uint64_t number) {

@@ -12,12 +12,13 @@ class Unsent {
 
   // Keeps it until patch `number` is safe. Does nothing if it is not here.
   void add(const Portion& portion, std::uint64_t number);
-  void remove(const ChunkId& chunk);
+  std::optional<std::uint64_t> remove(const ChunkId& chunk);  // Returns its patch.
   // Lets go of a slice of those through patch `number`. False if there were none.
   bool release(std::uint64_t number);
 
   [[nodiscard]] bool contains(const ChunkId& chunk) const;
   [[nodiscard]] std::optional<std::uint64_t> first_patch() const;  // That has any.
+  [[nodiscard]] std::vector<ChunkId> of_patch(std::uint64_t number) const;
   [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
 
  private:

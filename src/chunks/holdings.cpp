@@ -50,7 +50,8 @@ Result<Bytes> Holdings::load(const ChunkId& id, const ChunkLocation& at) {
     return sealed;
   }
   if (sealed) {
-    if (keeper_ != nullptr) keeper_->damaged(id);
+    // Nothing is left to keep, and what waits to be safe behind it must not wait for ever.
+    if (keeper_ != nullptr && keeper_->damaged(id)) keeper_->released(id);
     forget(id);
     return not_here(id);
   }

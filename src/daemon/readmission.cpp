@@ -23,7 +23,7 @@ constexpr Duration kLongestWait = 10min;
 // After a failure. It doubles, as each try remounts.
 constexpr Duration kFirstRest = 15s;
 constexpr int kMaxDoublings = 10;
-constexpr int kMaxResumes = 5;  // The token may have been revoked.
+constexpr int kMaxResumes = 10;  // The token may have been revoked.
 
 }  // namespace
 

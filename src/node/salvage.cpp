@@ -100,7 +100,7 @@ bool Salvage::reuse_chunks() {
   } else {
     chunks = state_.chunks.missing(last_chunk_, kSliceChunks);
   }
-  if (chunks.empty() || state_.is_full()) return true;
+  if (chunks.empty() || (state_.is_full() && !state_.cache)) return true;
   for (const ChunkId& chunk : chunks) {
     if (state_.cache) {
       guarded([&] { reuse_in_cache(chunk); });
@@ -119,8 +119,7 @@ void Salvage::reuse_in_cache(const ChunkId& chunk) {
   const bool has_room =
       state_.cache->has_room_to_spare() &&
       state_.room_for_data() > former_.cache->status().unsent_bytes + kMinCacheBytes / 2;
-  if ((is_owed || has_room) && take_chunk(chunk) && is_owed)
-    state_.chunks.pin(pinned_.emplace_back(chunk));
+  if ((is_owed || has_room) && take_chunk(chunk) && is_owed) state_.cache->carry({chunk});
 }
 
 // Others have deleted or replaced it, and it was never this cache's to keep.
@@ -183,9 +182,17 @@ void Salvage::survey_link(Id id) {
   // A cache need not hold what the volume's file has: servers keep that until it retires more.
   std::set<ChunkId> kept;
   if (state_.cache && load<Inode>(state_.queue.tree(), link.inode).names > 0) {
-    if (!has_unsent_bytes) return graft_.plan(id);
     for_each_portion(state_.queue.tree(), link.inode, 0, UINT64_MAX,
                      [&](const Portion& portion) { kept.insert(portion.chunk); });
+    if (!has_unsent_bytes) {
+      // Only its name is new. Its old bytes matter only if the file is deleted in the next moment.
+      for (const Extent& extent : extents) {
+        if (extent.chunk && !state_.chunks.is_retained(*extent.chunk) &&
+            !former_.chunks.holds(*extent.chunk))
+          graft_.do_without(*extent.chunk);
+      }
+      return graft_.plan(id);
+    }
   }
   File& file = files_.emplace_back(id);
   file.has_unsent_bytes = has_unsent_bytes;

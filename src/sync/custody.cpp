@@ -25,23 +25,31 @@ void Custody::raise(NodeId cache, std::uint64_t number) {
   safe = std::max(safe, std::min(number, logs_.find(cache)->shown));
 }
 
-bool Custody::is_whole(NodeId node, std::uint64_t number) const {
-  const Patch patch = logs_.patch(node, number);
-  return std::ranges::none_of(extents_of(patch), [&](const Extent& extent) {
-    return extent.chunk && chunks_.is_missing(*extent.chunk);
-  });
+Custody::Range Custody::search(NodeId node, const Log& log) {
+  Range& range = searches_[node].range;
+  auto& gaps = searches_[node].gaps;
+  if (chunks_.usage().missing_chunks == 0) range = {0, log.shown};
+  const std::uint64_t known = std::max(log.dropped, safe(node));
+  if (range.through < known) range = {known, known};
+  while (range.through < std::min(log.shown, log.held)) {
+    Patch patch = logs_.patch(node, ++range.through);
+    for (const Extent& extent : extents_of(patch)) {
+      if (extent.chunk) patch.chunks.push_back(*extent.chunk);
+    }
+    for (const ChunkId& chunk : patch.chunks) {
+      if (chunks_.is_missing(chunk)) gaps.emplace_back(range.through, chunk);
+    }
+  }
+  while (!gaps.empty() &&
+         (gaps.front().first <= safe(node) || !chunks_.is_missing(gaps.front().second)))
+    gaps.pop_front();
+  return {range.after, gaps.empty() ? range.through : gaps.front().first - 1};
 }
 
 void Custody::freeze() {
   if (logs_.find(logs_.self()) == nullptr || !logs_.own().is_server()) return;
   for (const auto& [node, log] : logs_.all()) {
-    if (!log.member.cache || log.removal) continue;
-    Range& range = frozen_[node];
-    if (chunks_.usage().missing_chunks == 0) range = {0, log.shown};
-    const std::uint64_t known = std::max(log.dropped, safe(node));
-    if (range.through < known) range = {known, known};
-    while (range.through < std::min(log.shown, log.held) && is_whole(node, range.through + 1))
-      ++range.through;
+    if (log.member.cache && !log.removal) frozen_[node] = search(node, log);
   }
 }
 

@@ -1,6 +1,7 @@
 // How much of each cache's log is safe, so that the cache may let go of those bytes.
 #pragma once
 
+#include <deque>
 #include <span>
 
 #include "sync/peer.h"
@@ -31,11 +32,17 @@ class Custody {
     std::uint64_t after = 0;
     std::uint64_t through = 0;
   };
-  [[nodiscard]] bool is_whole(NodeId node, std::uint64_t number) const;
+  // The gaps outlast their patches, which may be dropped before the chunks come.
+  struct Search {
+    Range range;
+    std::deque<std::pair<std::uint64_t, ChunkId>> gaps;
+  };
+  Range search(NodeId node, const Log& log);
   void raise(NodeId cache, std::uint64_t number);
 
   const Logs& logs_;
   const ChunkStore& chunks_;
+  std::map<NodeId, Search> searches_;
   std::map<NodeId, Range> frozen_;
   std::map<NodeId, Range> durable_;
   std::map<NodeId, std::uint64_t> safe_;

@@ -176,6 +176,13 @@ TEST_CASE_METHOD(Branch, "bytes that the servers have lost keep no others from b
     REQUIRE(server->disk().flip_bit(random));
     REQUIRE(server->node().chunks().check(std::nullopt, SIZE_MAX).damaged == 1);
   }
+  // Its patch is dropped before this server has the bytes.
+  lima.disk().set_room(Disk::Room::little);
+  cluster.run_for(3s);
+  REQUIRE(laptop.kernel().write_file("late", bytes_of("late")));
+  cluster.run_for(10s);
+  lima.disk().set_room(Disk::Room::plenty);
+  cluster.run_for(3s);
   for (int round = 0; round < 2; ++round) {
     CHECK(write_files(40 + 40 * round) == 40U + 40 * round);
     cluster.run_for(10s);
@@ -277,6 +284,34 @@ TEST_CASE_METHOD(Branch, "a lapsed cache brings back its work on files that it n
   CHECK(oslo.kernel().read_file(findings.holed.at(0)) == Bytes(kFile, '\0') + Bytes(500, 'x'));
   CHECK(oslo.kernel().read_file("renamed/g") == "new");
   CHECK_FALSE(oslo.kernel().find("deleted/f"));
+}
+
+TEST_CASE_METHOD(Branch, "a rejoin keeps the bytes of patches that full servers had taken") {
+  for (Host* server : {&oslo, &lima}) server->disk().set_room(Disk::Room::little);
+  cluster.run_for(3s);
+  REQUIRE(write_files(2) == 2);
+  cluster.sync();
+  lapse();
+  cluster.heal();
+  Host& successor = cluster.replace(laptop, oslo);
+  cluster.salvage(laptop, successor);
+  cluster.run_for(10s);
+  CHECK(successor.inspect().cache_status()->unsent_bytes >= 2 * kFile);
+  for (Host* server : {&oslo, &lima}) server->disk().set_room(Disk::Room::plenty);
+  cluster.settle();
+  CHECK(lima.kernel().read_file("d/1") == bytes_of("d/1"));
+}
+
+TEST_CASE_METHOD(Branch, "an unsent chunk that is damaged keeps no later one from being safe") {
+  go_offline();
+  REQUIRE(laptop.kernel().write_file("hurt", bytes_of("hurt")));
+  REQUIRE(laptop.fsync());
+  Random random(1);
+  REQUIRE(laptop.disk().flip_bit(random));
+  REQUIRE(laptop.node().chunks().check(std::nullopt, SIZE_MAX).damaged == 1);
+  cluster.heal();
+  cluster.run_for(3s);
+  CHECK(write_files(40) == 40);
 }
 
 TEST_CASE_METHOD(Branch, "a cache that lapses while it is being removed stays out") {
