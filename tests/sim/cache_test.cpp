@@ -207,7 +207,7 @@ TEST_CASE_METHOD(Branch, "a write into a file that is not cached merges on retur
 }
 
 TEST_CASE_METHOD(Branch, "a file that is open at a cache can be read long after its deletion") {
-  const std::size_t length = GENERATE(kFile, 8 * kFile);
+  const std::size_t length = GENERATE(1, 8) * kFile;
   serve("a", length);
   const FileId file = laptop.kernel().open("a/f").value();
   REQUIRE(oslo.kernel().unlink("a/f"));
