@@ -14,7 +14,7 @@ build_packages=(
   libzstd-dev nlohmann-json3-dev
 )
 test_packages=(python3-pytest attr dbench e2fsprogs fio gcc git make rsync sqlite3)
-bench_packages=(linux-source-6.1 python3 xz-utils)
+bench_packages=(bindfs fio git golang-1.19-src linux-source-6.1 make python3-matplotlib xz-utils)
 lint_packages=(clang-19 clang-format-19 clang-tidy-19 git jq python3-venv shellcheck)
 ci_packages=(ca-certificates ccache libacl1-dev)
 rust_packages=(cargo-web)  # Newer than Debian's cargo, which cannot build the outside test suites.

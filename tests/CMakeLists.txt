@@ -19,3 +19,6 @@ target_link_libraries(net_test PRIVATE patchfs_link)
 target_compile_definitions(sim_test PRIVATE
   PATCHFS_SCENARIOS="${CMAKE_CURRENT_SOURCE_DIR}/tree/scenarios")
 add_subdirectory(fuzz)
+
+add_executable(fuse-floor bench/floor/main.cpp)
+target_link_libraries(fuse-floor PRIVATE patchfs_options PkgConfig::fuse)

@@ -11,6 +11,8 @@
 namespace patchfs {
 namespace {
 
+constexpr std::size_t kWindowBytes = 256 * kKiB;
+
 std::string name_of(SegmentId segment) {
   return fmt::format("{:016x}", static_cast<std::uint64_t>(segment));
 }
@@ -40,6 +42,8 @@ Result<void> DiskSegments::append(SegmentId segment, ByteView bytes) {
     if (written < 0) return cannot("write", segment);
     bytes.remove_prefix(written);
   }
+  // The disk gets going while the next chunks are sealed. A failure shows at the sync.
+  sync_file_range(file->get(), 0, 0, SYNC_FILE_RANGE_WRITE);
   unsynced_.emplace(segment, *std::move(file));
   return {};
 }
@@ -64,6 +68,11 @@ Result<void> DiskSegments::remove(SegmentId segment) {
 Result<Bytes> DiskSegments::read(SegmentId segment, std::uint64_t offset, std::size_t length) {
   const Descriptor file(openat(directory_.get(), name_of(segment).c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return cannot("open", segment);
+  // Small files lie in the order of their making, and a walk meets them in another.
+  if (length < kWindowBytes / 16) {
+    posix_fadvise(file.get(), static_cast<off_t>(offset / kWindowBytes * kWindowBytes),
+                  kWindowBytes, POSIX_FADV_WILLNEED);
+  }
   Bytes bytes(length, '\0');
   for (std::size_t done = 0; done < length;) {
     const ssize_t got =

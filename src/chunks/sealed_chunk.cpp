@@ -24,7 +24,7 @@ constexpr std::size_t padded(std::size_t length) {
   const std::size_t step = std::max<std::size_t>(16, std::bit_floor(length) / 32);
   return (length + step - 1) / step * step;
 }
-static_assert(kFramingBytes + kSealingOverheadBytes + padded(kPayloadOffset + kMaxChunkBytes) <=
+static_assert(kFramingBytes + kSealingOverheadBytes + kPayloadOffset + padded(kMaxChunkBytes) <=
               kMaxSealedChunkBytes);
 
 struct FreeContext {
@@ -46,7 +46,7 @@ Bytes pack(ByteView plain) {
   }
   packed.replace(0, kPayloadOffset, make_key(encoding, static_cast<Length>(length)));
   packed.resize(kPayloadOffset + length);
-  packed.resize(padded(packed.size()));
+  packed.resize(kPayloadOffset + padded(length));
   return packed;
 }
 

@@ -53,11 +53,24 @@ Result<void> Runtime::run_until(absl::FunctionRef<bool()> done) {
   for (step(); !done(); step()) {
     const Instant now = clock().now();
     const Instant wake = std::min({wake_, transport_wake_, now + std::chrono::seconds(1)});
-    for (const epoll_event& event : poller_.wait(wake, now)) PATCHFS_TRY(handle(event.data.fd));
+    for (const epoll_event& event : wait(wake, now)) PATCHFS_TRY(handle(event.data.fd));
     // If it fell due during the wait, the next turn comes at once.
     if (transport_wake_ <= now) receive_frames();
   }
   return {};
+}
+
+std::span<const epoll_event> Runtime::wait(Instant deadline, Instant now) {
+  if (deadline > now && std::exchange(has_served_, false) && vigil_.is_due()) {
+    std::span<const epoll_event> events;
+    for (const Instant end = now + Vigil::kLength; events.empty() && now < end;
+         now = clock().now()) {
+      events = poller_.wait(now, now);
+    }
+    vigil_.ended(events.empty());
+    if (!events.empty()) return events;
+  }
+  return poller_.wait(deadline, now);
 }
 
 Result<void> Runtime::work_until(absl::FunctionRef<bool()> work) {
@@ -69,6 +82,7 @@ Result<void> Runtime::work_until(absl::FunctionRef<bool()> work) {
 
 Result<void> Runtime::handle(int fd) {
   if (mount_ && fd == mount_->fd()) {
+    has_served_ = true;
     if (!mount_->serve()) drop_mount();
   } else if (mount_ && fd == mount_->event_fd()) {
     const Result<void> outcome = mount_->on_event();

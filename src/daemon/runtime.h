@@ -14,6 +14,7 @@
 #include "daemon/requests.h"
 #include "daemon/state_directory.h"
 #include "daemon/stored_node.h"
+#include "daemon/vigil.h"
 #include "mount/mount.h"
 #include "net/transport.h"
 
@@ -55,6 +56,7 @@ class Runtime {
 
   Result<void> start();
   void step();
+  std::span<const epoll_event> wait(Instant deadline, Instant now);
   Result<void> handle(int fd);
   void receive_frames();
   void drop_mount();
@@ -75,6 +77,8 @@ class Runtime {
 
   Instant wake_;  // For all but the transport.
   Instant transport_wake_;
+  Vigil vigil_;
+  bool has_served_ = false;
   bool takes_requests_ = false;
   bool should_stop_ = false;
   std::optional<Error> commit_failure_;  // The latest.

@@ -26,6 +26,7 @@ struct Context {
   Waiters& waiters;
   const Notifier& notifier;
   SideDoor side_door;
+  fuse_session* session = nullptr;
   Message message;            // The request that is being handled.
   std::exception_ptr thrown;  // By a handler. To be thrown again, past libfuse.
 };

@@ -45,6 +45,7 @@ class Coherence {
   void after_step(const std::optional<Stale>& shown, const std::optional<Stale>& withdraw);
   // Only step 1's drop, which is enough for a change that nothing else depends on.
   void drop(const Stale& stale, Notifier::Done done = [] {});
+  [[nodiscard]] bool is_withdrawing() const { return withdrawal_.has_value(); }
   [[nodiscard]] Gate gate() const;
   [[nodiscard]] Instant wake() const;
 

@@ -12,13 +12,29 @@ namespace {
 constexpr std::uint64_t kCached = 0;
 constexpr std::uint64_t kDirect = 1;
 
+constexpr std::size_t kSmallFileBytes = 256 * kKiB;
+
+// This saves the round trip of a read, and that for the attributes which a read makes the kernel
+// forget. It takes the pages' locks, but with no other handle no request can be holding one.
+void hand_over_pages(Context& context, FileId file) {
+  if (context.coherence.is_withdrawing()) return;
+  std::optional<Bytes> bytes = context.volume.read_at_first_open(file, kSmallFileBytes);
+  if (!bytes) return;
+  fuse_bufvec pages{.count = 1, .buf = {{.size = bytes->size(), .mem = bytes->data()}}};
+  fuse_lowlevel_notify_store(context.session, static_cast<fuse_ino_t>(file), 0, &pages,
+                             FUSE_BUF_NO_SPLICE);
+  context.coherence.cached_pages(file);
+}
+
 void on_open(Context& context, Request request, fuse_ino_t file, fuse_file_info* handle) {
   const Result<void> opened = open_handle(context, FileId{file}, *handle);
   // Its name may mean another file by now.
   if (!opened && opened.error().code == std::errc::no_such_file_or_directory) {
     return request.refuse(kLookAgain);
   }
-  if (request.accepts(opened)) fuse_reply_open(request.take(), handle);
+  if (!request.accepts(opened)) return;
+  if ((handle->flags & (O_ACCMODE | O_DIRECT)) == O_RDONLY) hand_over_pages(context, FileId{file});
+  fuse_reply_open(request.take(), handle);
 }
 
 void on_release(Context& context, Request request, fuse_ino_t file, fuse_file_info* /*handle*/) {

@@ -85,6 +85,7 @@ Result<std::unique_ptr<Mount>> Mount::open(Node& node, const Clock& clock,
   PATCHFS_TRY(device);
   PATCHFS_TRY(parts->notifier.start(*std::move(device), real));
   parts->backlog.emplace(session->fd());
+  parts->context.session = session->get();
   parts->session = *std::move(session);
   return std::unique_ptr<Mount>(new Mount(std::move(parts)));
 }

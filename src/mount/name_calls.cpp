@@ -149,12 +149,9 @@ void on_list(Context& context, Request request, fuse_ino_t parent, std::size_t r
     fuse_entry_param entry{};
     entry.attr.st_ino = listed.number;
     entry.attr.st_mode = listed.type;
-    // The kernel counts no lookup for these two.
-    if (listed.name != "." && listed.name != "..") {
-      if (const Result<Found> found = context.volume.lookup(directory, listed.name)) {
-        entry = to_entry(context, directory, listed.name, *found);
-      }
-    }
+    // The kernel counts no lookup for "." and "..".
+    if (listed.inode)
+      entry = to_entry(context, directory, listed.name, context.volume.lookup(listed));
     used += fuse_add_direntry_plus(request.get(), page.data() + used, room - used, name, &entry,
                                    static_cast<off_t>(listed.offset));
     return true;

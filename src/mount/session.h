@@ -19,6 +19,7 @@ class Session {
                                const fuse_lowlevel_ops& operations, const fuse_custom_io& io,
                                void* userdata);
 
+  [[nodiscard]] fuse_session* get() const { return session_.get(); }
   [[nodiscard]] int fd() const { return fuse_session_fd(session_.get()); }
   // Another descriptor of the same connection. Closing either fails the requests that were read
   // from it, and closing the last one ends the connection.

@@ -8,6 +8,7 @@
 
 #include "core/bytes.h"
 #include "core/clock.h"
+#include "core/ids.h"
 
 namespace patchfs {
 
@@ -68,6 +69,7 @@ struct Listed {
   std::uint64_t number = 0;
   std::uint32_t type = 0;    // As in a mode.
   std::uint64_t offset = 0;  // Where the listing goes on. It survives any change to the directory.
+  Id inode;                  // Absent for "." and "..".
 };
 
 // What the kernel may hold that other sites' patches change.

@@ -27,6 +27,7 @@ class Volume {
   Volume(const Parts& parts, const VolumeTuning& tuning);
 
   Result<Found> lookup(FileId directory, ByteView name);
+  Found lookup(const Listed& listed) { return found(listed.inode); }  // While it is visited.
   void forget(FileId file, std::uint64_t lookups);
   // From `offset`, 0 at first, while `visit` returns true; with "." and "..". `visit` may look up.
   Result<void> list(FileId directory, std::uint64_t offset,
@@ -51,6 +52,9 @@ class Volume {
   Result<void> open(FileId file);
   void close(FileId file);
 
+  // All its bytes, if it has just been opened for the first time, is no longer than `limit_bytes`,
+  // and costs no more to read now than later.
+  std::optional<Bytes> read_at_first_open(FileId file, std::size_t limit_bytes);
   // Once before each read, however often that is tried.
   void will_read(FileId file, std::uint64_t offset, std::size_t length);
   // Short only at the end of the file. Fails with resource_unavailable_try_again if bytes are being
@@ -113,7 +117,7 @@ class Volume {
   Result<Slot> slot_of(FileId directory, ByteView name);
   Result<Slot> free_slot(FileId directory, ByteView name);
   Result<Slot> taken_slot(FileId directory, ByteView name);
-  Result<Found> found(Id inode);
+  Found found(Id inode);
   Result<void> check_rename(const Slot& from, const Slot& to, RenameMode mode) const;
   [[nodiscard]] Unlink unlink_of(const Slot& slot) const;
   void note_unlinked(const Slot& slot);

@@ -44,14 +44,12 @@ Result<Volume::Slot> Volume::taken_slot(FileId directory, ByteView name) {
   return slot;
 }
 
-Result<Found> Volume::found(Id inode) {
+Found Volume::found(Id inode) {
   return Found{files_.look_up(inode), stat_of(tree_, inode, load<Inode>(tree_, inode))};
 }
 
 Result<Found> Volume::lookup(FileId directory, ByteView name) {
-  return taken_slot(directory, name).and_then([&](const Slot& slot) {
-    return found(slot.link.inode);
-  });
+  return taken_slot(directory, name).map([&](const Slot& slot) { return found(slot.link.inode); });
 }
 
 void Volume::forget(FileId file, std::uint64_t lookups) { files_.forget(file, lookups); }
@@ -70,7 +68,8 @@ Result<void> Volume::list(FileId directory, std::uint64_t offset,
     const auto link_id = key_part<Id>(row.value);
     const auto link = load<Link>(tree_, link_id);
     const std::uint64_t next = key_part<std::uint64_t>(row.key, kGroupBytes) + 1 + kDotEntries;
-    return visit({spelling_.name_of(link_id, link), inode_number(link.inode), link.type, next});
+    return visit(
+        {spelling_.name_of(link_id, link), inode_number(link.inode), link.type, next, link.inode});
   });
   return {};
 }

@@ -54,6 +54,7 @@ void Writer::hold(FileId file, std::variant<Data, NewAttributes> call) {
 
 void Writer::write(FileId file, std::optional<std::uint64_t> offset, ByteView bytes) {
   files_.spoil_others(file);
+  issue_surplus();
   Data* data = held_for<Data>(file);
   const auto adjoins = [&](const Data& held) {
     if (!offset || !held.offset) return offset == held.offset;
@@ -66,8 +67,16 @@ void Writer::write(FileId file, std::optional<std::uint64_t> offset, ByteView by
   const std::size_t at = offset ? *offset - data->offset.value_or(0) : data->bytes.size();
   data->in_order &= at == data->bytes.size();
   data->bytes.replace(at, bytes.size(), bytes);
+  data->has_grown = true;
   held_->time = clock_.wall();
-  if (data->bytes.size() < tuning_.join_bytes) return;
+}
+
+// Not part of the write that brought it, so that hashing overlaps with the program's next write.
+void Writer::issue_surplus() {
+  Data* data = held_ ? std::get_if<Data>(&held_->call) : nullptr;
+  if (data == nullptr || !std::exchange(data->has_grown, false) ||
+      data->bytes.size() < tuning_.join_bytes)
+    return;
 
   // The tail stays, so that where chunks end depends on the content alone. But an append is never
   // split, and a write that went back must not be seen before the tail that it followed.
@@ -148,6 +157,7 @@ void Writer::flush(Id inode) {
 }
 
 std::optional<Instant> Writer::tick() {
+  issue_surplus();
   if (held_ && clock_.now() >= held_->due) flush();
   return held_ ? std::optional(held_->due) : std::nullopt;
 }

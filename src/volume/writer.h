@@ -38,6 +38,7 @@ class Writer {
     std::optional<std::uint64_t> offset;
     Bytes bytes;
     bool in_order = true;  // Each write began where the last had ended.
+    bool has_grown = false;
   };
   struct Held {
     FileId file{};
@@ -50,6 +51,7 @@ class Writer {
   template <class Call>
   Call* held_for(FileId file);
   void hold(FileId file, std::variant<Data, NewAttributes> call);
+  void issue_surplus();
   std::size_t issue_data(const Held& held, const Data& data, bool whole);
   void dispatch(FileId id, Change change, Time time, std::vector<ChunkId> fresh = {});
 

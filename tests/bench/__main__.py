@@ -1,12 +1,14 @@
-"""Runs the benchmarks that are named, on real daemons and mounts. Each checks its own results."""
+"""Runs benchmarks on real daemons and mounts. Each checks its own results."""
 
-import argparse
+import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import backlog
 import branch
 import healing
+import peers
 import sharing
 import size
 from harness import Cluster
@@ -14,21 +16,25 @@ from harness import Cluster
 import tree
 
 BENCHMARKS = {
-    "tree": tree,
-    "healing": healing,
-    "backlog": backlog,
-    "size": size,
-    "sharing": sharing,
-    "branch": branch,
+    "peers": peers.run,
+    "--quick": partial(peers.run, quick=True),
+    "tree": tree.run,
+    "healing": healing.run,
+    "backlog": backlog.run,
+    "size": size.run,
+    "sharing": sharing.run,
+    "branch": branch.run,
 }
 
-parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-parser.add_argument("names", nargs="+", choices=BENCHMARKS)
-for name in parser.parse_args().names:
-    print(f"\n{name}: {BENCHMARKS[name].__doc__}", flush=True)
+names = sys.argv[1:] or ["peers"]
+if unknown := [name for name in names if name not in BENCHMARKS]:
+    print(f"bench: {unknown[0]} is none of {', '.join(BENCHMARKS)}", file=sys.stderr)
+    sys.exit(2)
+for name in names:
+    print(f"\n== {name}", flush=True)
     with tempfile.TemporaryDirectory(prefix="patchfs-bench-") as root:
         cluster = Cluster(Path(root))
         try:
-            BENCHMARKS[name].run(cluster)
+            BENCHMARKS[name](cluster)
         finally:
             cluster.close()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import statistics
 
-from harness import Cluster, Site
+from harness import MIB, Cluster, Site
 from measure import anonymous_memory, drain, report, shell, timed
 
 DIRECTORIES = 100
@@ -36,11 +36,11 @@ def run(cluster: Cluster) -> None:
     queued = cluster.found("queued")
     cluster.join("away", queued).stop()
     fill(alone)
-    with anonymous_memory(queued) as memory:
+    with anonymous_memory(queued.pid) as memory:
         fill(queued)
     drain(alone)
     report("unretired patches", f"{queued.status()['queue_patches']:,}")
-    report("peak anonymous memory while making them", f"{max(memory.samples):.0f} MiB")
+    report("peak anonymous memory while making them", f"{max(memory.samples) / MIB:.0f} MiB")
     rounds = [(read_cold(alone), read_cold(queued)) for _ in range(ROUNDS)]
     without, under = (statistics.median(times) for times in zip(*rounds, strict=True))
     report(

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from harness import MIB, Cluster, Site
-from measure import Sampler, anonymous_memory, drain, report, shell, timed, unpacked_kernel_archive
+from measure import Sampler, anonymous_memory, drain, report, shell, timed, kernel_tree
 
 LINK_BYTES_PER_SECOND = 100e6 / 8
 LARGE_BYTES = 200_000_000
@@ -52,14 +52,14 @@ def browse(cluster: Cluster, oslo: Site) -> Site:
 def run(cluster: Cluster) -> None:
     oslo = cluster.found("oslo", delay="40ms", rate="100mbit")
     assert oslo.link is not None
-    shell("tar", "-xf", unpacked_kernel_archive(cluster.root), "-C", oslo.mount)
+    shell("tar", "-xf", kernel_tree(cluster.root).archive, "-C", oslo.mount)
     for name in "first", "second":
         (oslo / name).write_bytes(os.urandom(LARGE_BYTES))
     drain(oslo)
     lima = browse(cluster, oslo)
     drain(oslo, lima)
 
-    with Sampler(lima.segment_bytes, 0.1) as disk, anonymous_memory(lima) as memory:
+    with Sampler(lima.segment_bytes, 0.1) as disk, anonymous_memory(lima.pid) as memory:
         grep = ["grep", "-r", "mutex_lock", "linux-source-6.1/fs"]
         before, found = oslo.link.relayed_bytes(), []
         seconds = timed(lambda: found.extend(output_of(*grep, folder=lima.mount)))
@@ -89,4 +89,4 @@ def run(cluster: Cluster) -> None:
     report("segments at their peak", f"{max(disk.samples) / CACHE_BYTES:.1%} of the cache's size")
     report("segments at the end", f"{lima.segment_bytes() / CACHE_BYTES:.1%}")
     report("metadata", f"{(lima.state / 'metadata.mdb').stat().st_size / MIB:.0f} MiB")
-    report("peak anonymous memory", f"{max(memory.samples):.0f} MiB")
+    report("peak anonymous memory", f"{max(memory.samples) / MIB:.0f} MiB")

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import Cluster, Site, wait_until
+from harness import MIB, Cluster, Site, wait_until
 from measure import Sampler, anonymous_memory, cpu_seconds, report, sync, timed
 
 
@@ -63,21 +63,21 @@ def merge(root: Path, work: Callable[[Site, int], None], patches: int) -> float:
 
         names = itertools.count()
         probe = Sampler(lambda: timed(lambda: (oslo / f"probe/{next(names)}").exists()), 0.002)
-        cpu_before = cpu_seconds(oslo) + cpu_seconds(lima)
+        cpu_before = cpu_seconds(oslo.pid) + cpu_seconds(lima.pid)
         idle_bytes = link.relayed_bytes()
         link.heal()
         # The wait for the next dial would flatter the ratio, so the clock starts when data flows.
         wait_until(lambda: link.relayed_bytes() > idle_bytes + 10_000, "the first batch")
         began = time.perf_counter()
-        with probe, anonymous_memory(oslo) as memory:
+        with probe, anonymous_memory(oslo.pid) as memory:
             sync(oslo)
             sync(lima)
         seconds = time.perf_counter() - began
-        cpu = cpu_seconds(oslo) + cpu_seconds(lima) - cpu_before
+        cpu = cpu_seconds(oslo.pid) + cpu_seconds(lima.pid) - cpu_before
         report(
             f"{work.__name__}, {patches:,} patches a side",
             f"{seconds:.2f} s, CPU {cpu:.2f} s, slowest call {max(probe.samples) * 1000:.0f} ms, "
-            f"{max(memory.samples):.0f} MiB",
+            f"{max(memory.samples) / MIB:.0f} MiB",
         )
         for site in (oslo, lima):
             check(work, site, patches)

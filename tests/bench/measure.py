@@ -6,13 +6,36 @@ import os
 import subprocess
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
-from harness import MIB, Site, sitectl, wait_until
+from harness import Site, is_mounted, sitectl, wait_until
 
 HOUR = 3600
 KERNEL_ARCHIVE = Path("/usr/src/linux-source-6.1.tar.xz")
+GO_SOURCE = Path("/usr/share/go-1.19")
+
+
+class Wan(NamedTuple):
+    round_trip_ms: int
+    mbit: int
+
+    @property
+    def delay(self) -> str:
+        return f"{self.round_trip_ms // 2}ms"
+
+    @property
+    def rate(self) -> str:
+        return f"{self.mbit}mbit"
+
+    @property
+    def bytes_per_second(self) -> float:
+        return self.mbit * 1e6 / 8
+
+    def __str__(self) -> str:
+        return f"{self.round_trip_ms} ms and {self.mbit:,} Mbit/s"
 
 
 def report(what: str, value: str) -> None:
@@ -45,17 +68,64 @@ def drain(*sites: Site) -> None:
         wait_until(is_idle, f"{site.name}'s queue to drain", HOUR)
 
 
-def unpacked_kernel_archive(directory: Path) -> Path:
-    """Without its compression, so that xz is not what gets measured."""
+@contextmanager
+def running(folder: Path, *arguments: str | Path) -> Iterator[subprocess.Popen[bytes]]:
+    with (
+        (folder / "output.log").open("ab") as log,
+        subprocess.Popen(arguments, stdout=log, stderr=log, cwd=folder) as process,
+    ):
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def mounted(path: Path, *arguments: str | Path) -> Iterator[subprocess.Popen[bytes]]:
+    """Runs a program that mounts on `path`."""
+    path.mkdir()
+    with running(path.parent, *arguments) as process:
+        wait_until(lambda: is_mounted(path), f"{arguments[0]} to mount")
+        try:
+            yield process
+        finally:
+            shell("fusermount3", "-u", "-z", path)
+
+
+class Tree:
+    """A real tree in an archive without compression, so that xz is not what gets measured."""
+
+    def __init__(self, name: str, archive: Path) -> None:
+        self.name, self.archive = name, archive
+        paths = subprocess.check_output(["tar", "-tf", archive]).splitlines()
+        self.top = os.fsdecode(paths[0]).rstrip("/")
+        self.entries = len(paths)
+
+    def compare(self, folder: Path, top: str | None = None) -> None:
+        rename = f"--transform=s,^{self.top},{top or self.top},S"
+        shell("tar", "--compare", "-f", self.archive, "-C", folder, rename)
+
+
+def kernel_tree(directory: Path) -> Tree:
     archive = directory / "linux.tar"
     with archive.open("wb") as file:
         subprocess.run(["xz", "--decompress", "--stdout", KERNEL_ARCHIVE], stdout=file, check=True)
-    return archive
+    return Tree("Linux", archive)
 
 
-def cpu_seconds(site: Site) -> float:
-    assert site.process is not None
-    fields = Path(f"/proc/{site.process.pid}/stat").read_text().rpartition(")")[2].split()
+def go_tree(directory: Path) -> Tree:
+    shell("tar", "-cf", directory / "go.tar", "--sort=name", "-C", GO_SOURCE.parent, GO_SOURCE.name)
+    return Tree("Go", directory / "go.tar")
+
+
+def warm(path: Path) -> None:
+    """Has it in the page cache, and nothing waiting for the disk."""
+    os.sync()
+    shell("dd", f"if={path}", "of=/dev/null", "bs=1M", "status=none")
+
+
+def cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
@@ -81,17 +151,11 @@ class Sampler:
         self._thread.join()
 
 
-def anonymous_memory(site: Site) -> Sampler:
-    """In MiB, across restarts."""
+def anonymous_memory(pid: int) -> Sampler:
+    """In bytes."""
 
     def sample() -> float:
-        process = site.process
-        try:
-            lines = Path(f"/proc/{process.pid}/status").read_text().splitlines() if process else []
-        except OSError:
-            return 0
-        return (
-            sum(int(line.split()[1]) for line in lines if line.startswith("RssAnon")) * 1024 / MIB
-        )
+        lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+        return sum(int(line.split()[1]) for line in lines if line.startswith("RssAnon")) * 1024
 
-    return Sampler(sample, 0.02)
+    return Sampler(sample, 0.05)

@@ -9,8 +9,8 @@ import tarfile
 import time
 from pathlib import Path
 
-from harness import Cluster, Site, answers, is_mounted
-from measure import anonymous_memory, drain, report, shell, timed, unpacked_kernel_archive
+from harness import MIB, Cluster, Site, answers, is_mounted
+from measure import anonymous_memory, drain, report, shell, timed, kernel_tree
 
 CALLS = 5_000
 ROUNDS = 5
@@ -54,7 +54,7 @@ def one_round(site: Site, names: list[str], seed: int) -> tuple[float, float, fl
 
 
 def run(cluster: Cluster) -> None:
-    archive = unpacked_kernel_archive(cluster.root)
+    archive = kernel_tree(cluster.root).archive
     with tarfile.open(archive) as listing:
         names = [member.name for member in listing if member.isfile()]
     fills = {
@@ -65,10 +65,10 @@ def run(cluster: Cluster) -> None:
     volumes = {}
     for label, fill in fills.items():
         site = cluster.found(f"volume{len(volumes)}")
-        with anonymous_memory(site) as memory:
+        with anonymous_memory(site.pid) as memory:
             volumes[label] = site, fill(site)
             drain(site)
-        report(f"{label}: peak anonymous memory", f"{max(memory.samples):.0f} MiB")
+        report(f"{label}: peak anonymous memory", f"{max(memory.samples) / MIB:.0f} MiB")
 
     rounds = [[one_round(*volume, seed) for volume in volumes.values()] for seed in range(ROUNDS)]
     for label, results in zip(volumes, zip(*rounds, strict=True), strict=True):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import subprocess
 import time
 
-from harness import Cluster, assert_same_trees, snapshot
+from harness import MIB, Cluster, assert_same_trees, snapshot
 from measure import (
     anonymous_memory,
     cpu_seconds,
@@ -14,7 +14,8 @@ from measure import (
     shell,
     sync,
     timed,
-    unpacked_kernel_archive,
+    warm,
+    kernel_tree,
 )
 
 TELLTALES = [
@@ -28,17 +29,10 @@ TELLTALES = [
 
 
 def run(cluster: Cluster) -> None:
-    archive = unpacked_kernel_archive(cluster.root)
-    disk = cluster.root / "disk"
-    disk.mkdir()
-    report(
-        "tar x on the plain disk", f"{timed(lambda: shell('tar', 'xf', archive, '-C', disk)):.1f} s"
-    )
-    shell("rm", "-rf", disk)
-    shell("sync")
-
+    archive = kernel_tree(cluster.root).archive
+    warm(archive)
     oslo, lima, link = cluster.pair(delay="40ms", rate="100mbit")
-    with anonymous_memory(oslo) as at_oslo, anonymous_memory(lima) as at_lima:
+    with anonymous_memory(oslo.pid) as at_oslo, anonymous_memory(lima.pid) as at_lima:
         began = time.perf_counter()
         shell("tar", "xf", archive, "-C", oslo.mount)
         report("tar x at A", f"{time.perf_counter() - began:.1f} s")
@@ -47,7 +41,7 @@ def run(cluster: Cluster) -> None:
         drain(oslo, lima)
         report("until both queues are empty", f"{time.perf_counter() - began:.1f} s")
         report("on the wire, both ways", f"{link.relayed_bytes() / 1e6:.0f} MB")
-        report("CPU time of A, of B", f"{cpu_seconds(oslo):.0f} s, {cpu_seconds(lima):.0f} s")
+        report("CPU time of A, of B", f"{cpu_seconds(oslo.pid):.0f} s, {cpu_seconds(lima.pid):.0f} s")
         seconds = timed(lambda: shell("tar", "--compare", "-f", archive, "-C", lima.mount))
         report("B compared with the archive", f"{seconds:.1f} s")
 
@@ -59,15 +53,15 @@ def run(cluster: Cluster) -> None:
         shell("rm", "-rf", top / "Documentation")
         (top / "Makefile").chmod(0o600)
         report("edits at B reach A", f"{timed(lambda: sync(lima)):.1f} s")
-        before = snapshot(lima.mount)
+    before = snapshot(lima.mount)
 
-        for site in (oslo, lima):
-            site.stop()
-        report("both start again", f"{timed(lambda: [oslo.start(), lima.start()]):.2f} s")
-        assert snapshot(oslo.mount) == before
-        assert_same_trees(oslo, lima)
-        drain(oslo, lima)
-    peaks = f"{max(at_oslo.samples):.0f} MiB, {max(at_lima.samples):.0f} MiB"
+    for site in (oslo, lima):
+        site.stop()
+    report("both start again", f"{timed(lambda: [oslo.start(), lima.start()]):.2f} s")
+    assert snapshot(oslo.mount) == before
+    assert_same_trees(oslo, lima)
+    drain(oslo, lima)
+    peaks = f"{max(at_oslo.samples) / MIB:.0f} MiB, {max(at_lima.samples) / MIB:.0f} MiB"
     report("peak anonymous memory of A, of B", peaks)
 
     patterns = [word for telltale in TELLTALES for word in ("-e", telltale)]

@@ -224,6 +224,11 @@ class Site:
     def __truediv__(self, path: str) -> Path:
         return self.mount / path
 
+    @property
+    def pid(self) -> int:
+        assert self.process is not None
+        return self.process.pid
+
     def launch(self, *, mount: bool = True) -> subprocess.Popen[bytes]:
         """Starts the daemon, and does not wait for it."""
         assert self.process is None

@@ -1,0 +1,138 @@
+"""PatchFS beside Syncthing, SeaweedFS, bindfs, the disk and the FUSE floor."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import local
+from contenders import Contender, PatchFS, SeaweedFS, Syncthing
+from figures import Row, Table, draw
+from harness import BIN, MIB, Cluster
+from measure import Tree, Wan, go_tree, kernel_tree
+from transfers import Transfers
+
+NEAR, FAR = Wan(80, 100), Wan(300, 1000)
+CONTENDERS = [Syncthing, SeaweedFS, PatchFS]
+MB = 1_000_000
+
+
+def at_most(limit: float):
+    return lambda ours, _: ours <= limit
+
+
+def within(factor: float, other: str):
+    return lambda ours, amounts: ours <= factor * amounts[other]
+
+
+def share_of(factor: float, other: str):
+    return lambda ours, amounts: ours >= factor * amounts[other]
+
+
+TRANSFER_ROWS = {
+    "small": Row("a small file is readable at B", "55 ms", at_most(0.055)),
+    "overwrite": Row("4 KiB overwritten in a large file show at B", "55 ms", at_most(0.055)),
+    "overwrite bytes": Row("those 4 KiB on the wire", "6 kB", at_most(6000)),
+    "large": Row("a large random file, as a share of the link", "93%", lambda ours, _: ours >= 0.93),
+    "save": Row("that file saved anew with 1 kB inserted", "1 MB", at_most(MB)),
+    "Linux": Row("Linux, from `tar x` until B is whole", "Syncthing / 7", within(1 / 7, "Syncthing")),
+    "Linux bytes": Row("Linux on the wire", "340 MB", at_most(340 * MB)),
+    "Linux cpu": Row("Linux: CPU time of both sites' daemons"),
+    "Linux memory": Row("Linux: peak anonymous memory of a daemon", "256 MiB", at_most(256 * MIB)),
+    "Go": Row("Go, from `tar x` until B is whole"),
+    "Go bytes": Row("Go on the wire"),
+    "rename": Row("Go's top directory renamed", "3 kB", at_most(3000)),
+    "remove": Row("`rm -rf` of Go, for each entry", "40 B", at_most(40)),
+}
+LOCAL_ROWS = {
+    "Linux unpack": Row(
+        "`tar x` of Linux",
+        "1.5 × floor, bindfs / 4",
+        lambda ours, amounts: ours <= min(1.5 * amounts["FUSE floor"], amounts["bindfs"] / 4),
+    ),
+    "Linux read": Row("Linux read back cold", "1.25 × disk", within(1.25, "disk")),
+    "Linux remove": Row("`rm -rf` of Linux", "disk", within(1, "disk")),
+    "Go unpack": Row("`tar x` of Go"),
+    "Go read": Row("Go read back cold"),
+    "Go remove": Row("`rm -rf` of Go"),
+    "write": Row("a large random file written, with `fsync`", "60% of disk", share_of(0.6, "disk")),
+    "read": Row("that file read cold", "60% of disk", share_of(0.6, "disk")),
+    "random": Row("random 4 KiB writes", "floor / 2", share_of(0.5, "FUSE floor")),
+    "fsync": Row("a 4 KiB write and `fsync`"),
+    "git": Row("a warm `git status` of Go"),
+    "make": Row("`make -j2` of Linux's ACPI tools"),
+}
+
+
+@contextmanager
+def scratch(parent: Path) -> Iterator[tuple[Path, ExitStack]]:
+    with tempfile.TemporaryDirectory(dir=parent) as root, ExitStack() as stack:
+        os.sync()
+        yield Path(root), stack
+
+
+@contextmanager
+def started(kind: type[Contender], wan: Wan, table: Table, parent: Path) -> Iterator[Transfers]:
+    with scratch(parent) as (root, stack):
+        yield Transfers(kind(root, wan, stack), table.column(kind.__name__))
+
+
+def near(root: Path, go: Tree, linux: Tree | None) -> Table:
+    table = Table(f"Two sites, {NEAR}", TRANSFER_ROWS)
+    for kind in CONTENDERS:
+        with started(kind, NEAR, table, root) as work:
+            work.small_file()
+            work.large_file((200 if linux else 30) * MB)
+            work.save_anew()
+            work.overwrite()
+            if kind is PatchFS or (kind is Syncthing and linux):
+                if linux:
+                    work.tree(linux)
+                work.tree(go)
+                work.rename_and_remove(go)
+    return table
+
+
+def far(root: Path, go: Tree) -> Table:
+    table = Table(f"Two sites, {FAR}", {key: Row(row.text) for key, row in TRANSFER_ROWS.items()})
+    for kind in CONTENDERS:
+        with started(kind, FAR, table, root) as work:
+            work.small_file()
+            work.large_file(1000 * MB)
+            if kind is not SeaweedFS:
+                work.tree(go)
+    return table
+
+
+def alone(parent: Path, go: Tree, linux: Tree | None) -> Table:
+    table = Table("One site, cut off", LOCAL_ROWS)
+    content = os.urandom((1000 if linux else 200) * MB)
+    for name, kind in local.FILESYSTEMS.items():
+        with scratch(parent) as (root, stack):
+            filesystem, column = kind(root, stack), table.column(name)
+            if linux:
+                local.tree_work(filesystem, column, linux, builds=True)
+            local.tree_work(filesystem, column, go)
+            local.random_writes(filesystem, column, (256 if linux else 32) * MIB)
+            if filesystem.keeps_bytes:
+                local.large_file(filesystem, column, content)
+                local.fsync_delay(filesystem, column)
+                if linux:
+                    local.git_status(filesystem, column, go)
+    return table
+
+
+def run(cluster: Cluster, *, quick: bool = False) -> None:
+    root = cluster.root
+    go, linux = go_tree(root), None if quick else kernel_tree(root)
+    tables = [near(root, go, linux), alone(root, go, linux)]
+    if not quick:
+        tables.append(far(root, go))
+    # The targets are for the full sizes.
+    text = "\n".join(table.markdown(judged=not quick) for table in tables)
+    (BIN.parent / "peers.md").write_text(text)
+    draw(tables, BIN.parent / "peers.svg")
+    print(f"\n{text}\nWrote peers.md and peers.svg in {BIN.parent}.")
