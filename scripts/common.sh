@@ -10,8 +10,8 @@ cd "$root" || exit
 build_packages=(
   cmake g++ ninja-build pkgconf protobuf-c-compiler fuse3
   catch2 cppzmq-dev libabsl-dev libcli11-dev libexpected-dev libfmt-dev libfuse3-dev liblmdb-dev
-  libprotobuf-c-dev libsodium-dev libspdlog-dev libtomlplusplus-dev libxxhash-dev libzmq3-dev
-  libzstd-dev nlohmann-json3-dev
+  libprotobuf-c-dev libsodium-dev libspdlog-dev libssl-dev libtomlplusplus-dev libxxhash-dev
+  libzmq3-dev libzstd-dev nlohmann-json3-dev
 )
 test_packages=(python3-pytest attr dbench e2fsprogs fio gcc git make rsync sqlite3)
 bench_packages=(bindfs fio git golang-1.19-src linux-source-6.1 make python3-matplotlib xz-utils)

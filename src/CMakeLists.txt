@@ -1,7 +1,7 @@
 # One library a folder, from the bottom up. Each includes only those above it in this list.
 patchfs_library(core core patchfs_schema fmt::fmt tl::expected
   absl::btree absl::flat_hash_map absl::flat_hash_set absl::function_ref)
-patchfs_library(crypto crypto patchfs_core PkgConfig::sodium PkgConfig::xxhash)
+patchfs_library(crypto crypto patchfs_core PkgConfig::openssl PkgConfig::sodium PkgConfig::xxhash)
 patchfs_library(store store patchfs_core PkgConfig::lmdb PkgConfig::xxhash)
 patchfs_library(chunks chunks patchfs_store patchfs_crypto PkgConfig::zstd)
 patchfs_library(tree tree patchfs_store patchfs_crypto)

@@ -1,6 +1,7 @@
 #include "crypto/hash.h"
 
 #include <sodium.h>
+#define XXH_INLINE_ALL  // Several times as fast as the shared library.
 #include <xxhash.h>
 
 namespace patchfs {

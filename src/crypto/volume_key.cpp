@@ -2,25 +2,24 @@
 
 #include <sodium.h>
 
+#include "crypto/bulk.h"
 #include "crypto/subkey.h"
 
 namespace patchfs {
 namespace {
 
-using Nonce = Fixed<crypto_aead_xchacha20poly1305_ietf_NPUBBYTES>;
+using bulk::Nonce;
 
 constexpr std::uint8_t kKeyNumber = 0;
-constexpr std::size_t kTagBytes = crypto_aead_xchacha20poly1305_ietf_ABYTES;
 constexpr std::size_t kMaxNameBytes = 255;
 constexpr std::size_t kNameBlockBytes = 32;
 
 static_assert(kSealedHeaderBytes == sizeof(kKeyNumber) + sizeof(Nonce));
-static_assert(kSealingOverheadBytes == kSealedHeaderBytes + kTagBytes);
+static_assert(kSealingOverheadBytes == kSealedHeaderBytes + bulk::kTagBytes);
 static_assert(kSealingOverheadBytes + kMaxNameBytes + 1 <= kMaxSealedNameBytes);
 
-template <class Hash>
-Hash keyed_hash(const Secret& key, ByteView bytes) {
-  Hash hash{};
+Nonce hashed_nonce(const Secret& key, ByteView bytes) {
+  Nonce hash{};
   crypto_generichash(hash.data(), hash.size(), raw(bytes), bytes.size(), key.data(), key.size());
   return hash;
 }
@@ -32,10 +31,7 @@ Bytes encrypt(const Secret& key, const Nonce& nonce, ByteView plain, ByteView co
   sealed.reserve(kSealingOverheadBytes + plain.size());
   put(sealed, kKeyNumber);
   put(sealed, nonce);
-  sealed.resize(kSealingOverheadBytes + plain.size());
-  crypto_aead_xchacha20poly1305_ietf_encrypt(raw(sealed) + kSealedHeaderBytes, nullptr, raw(plain),
-                                             plain.size(), raw(context), context.size(), nullptr,
-                                             nonce.data(), key.data());
+  bulk::encrypt(key, nonce, plain, context, sealed);
   return sealed;
 }
 
@@ -43,14 +39,7 @@ std::optional<Bytes> decrypt(const Secret& key, ByteView sealed, ByteView contex
   if (sealed.size() < kSealingOverheadBytes || key_part<std::uint8_t>(sealed) != kKeyNumber) {
     return std::nullopt;
   }
-  const ByteView cipher = sealed.substr(kSealedHeaderBytes);
-  Bytes plain(cipher.size() - kTagBytes, '\0');
-  if (crypto_aead_xchacha20poly1305_ietf_decrypt(raw(plain), nullptr, nullptr, raw(cipher),
-                                                 cipher.size(), raw(context), context.size(),
-                                                 nonce_of(sealed).data(), key.data()) != 0) {
-    return std::nullopt;
-  }
-  return plain;
+  return bulk::decrypt(key, nonce_of(sealed), sealed.substr(kSealedHeaderBytes), context);
 }
 
 }  // namespace
@@ -71,14 +60,14 @@ Bytes VolumeKey::seal_name(ByteView name) const {
   PATCHFS_ASSERT(sodium_pad(&length, block.data(), name.size(), kNameBlockBytes, block.size()) ==
                  0);
   const ByteView padded = view(block).substr(0, length);
-  return encrypt(name_key_, keyed_hash<Nonce>(name_nonce_key_, padded), padded, {});
+  return encrypt(name_key_, hashed_nonce(name_nonce_key_, padded), padded, {});
 }
 
 std::optional<Bytes> VolumeKey::open_name(ByteView sealed) const {
   std::optional<Bytes> name = decrypt(name_key_, sealed, {});
   // With any other nonce or padding, one name could stand twice in a directory.
   if (!name || name->size() % kNameBlockBytes != 0 || name->size() > kMaxNameBytes + 1 ||
-      keyed_hash<Nonce>(name_nonce_key_, *name) != nonce_of(sealed)) {
+      hashed_nonce(name_nonce_key_, *name) != nonce_of(sealed)) {
     return std::nullopt;
   }
   std::size_t length = 0;
@@ -97,8 +86,6 @@ std::optional<Bytes> VolumeKey::open(ByteView sealed, ByteView context) const {
   return decrypt(data_key_, sealed, context);
 }
 
-ChunkId VolumeKey::chunk_id(ByteView plain) const {
-  return keyed_hash<ChunkId>(chunk_id_key_, plain);
-}
+ChunkId VolumeKey::chunk_id(ByteView plain) const { return bulk::blake2b(chunk_id_key_, plain); }
 
 }  // namespace patchfs

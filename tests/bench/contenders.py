@@ -38,6 +38,10 @@ class Contender(ABC):
         """Returns once it has stopped talking about what was delivered."""
         time.sleep(1)
 
+    def collect(self) -> None:
+        """Returns once it has also let go of what was replaced or deleted."""
+        self.rest()
+
     def link_to(self, address: str) -> str:
         self.links.append(Link(address, self.wan.delay, self.wan.rate))
         self.stack.callback(self.links[-1].close)
@@ -61,8 +65,10 @@ class PatchFS(Contender):
     def deliver(self, entries: int) -> None:
         sync(self.oslo)
 
-    # What was deleted or replaced is collected by patches, which cross the link too.
     def rest(self) -> None:
+        drain(self.oslo, self.lima)
+
+    def collect(self) -> None:
         wait_until(lambda: not self.oslo.status()["keeps_old_data"], "collection", HOUR)
         drain(self.oslo, self.lima)
 

@@ -39,12 +39,15 @@ class Transfers:
         self.send("first", b"The link is up.")
 
     @contextmanager
-    def traffic(self, row: str, unit: str, per: int = 1) -> Iterator[None]:
-        """From rest to rest, in both directions."""
-        self.sites.rest()
+    def traffic(self, row: str, unit: str, per: int = 1, early_row: str = "") -> Iterator[None]:
+        """In both directions, until all is collected; for `early_row`, until it first rests."""
+        self.sites.collect()
         before = self.sites.wire_bytes()
         yield
         self.sites.rest()
+        if early_row:
+            self.column.add(early_row, self.sites.wire_bytes() - before, unit)
+        self.sites.collect()
         self.column.add(row, (self.sites.wire_bytes() - before) / per, unit)
 
     def send(self, name: str, content: bytes) -> None:
@@ -89,7 +92,7 @@ class Transfers:
             with path.open("rb", buffering=0) as file:
                 return os.pread(file.fileno(), BLOCK, offset)
 
-        with self.traffic("overwrite bytes", "kB"):
+        with self.traffic("overwrite collected", "kB", early_row="overwrite bytes"):
             change(0)
         self.median_delay("overwrite", change)
         assert (self.b / "large").read_bytes() == self.large

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "crypto/bulk.h"
 #include "crypto/hash.h"
 #include "crypto/identity.h"
 #include "crypto/subkey.h"
@@ -71,6 +72,28 @@ TEST_CASE_METHOD(Keys, "no flipped bit and no cut goes unnoticed") {
     REQUIRE_FALSE(key.open_name(name.substr(0, bit / 8)));
     REQUIRE_FALSE(key.open(data.substr(0, bit / 8)));
   }
+}
+
+TEST_CASE_METHOD(Keys, "the bulk primitives give what libsodium's do") {
+  Bytes plain(GENERATE(0, 1, 63, 64, 129, 4096, 300'001), '\0');
+  randombytes_buf_deterministic(plain.data(), plain.size(), Secret{1}.data());
+  const Bytes context(GENERATE(0, 17), 'c');
+  const auto secret = key_part<Secret>("the thirty-two bytes of a secret");
+  const auto nonce = key_part<bulk::Nonce>("twenty-four nonce bytes.");
+
+  bulk::Hash hash{};
+  crypto_generichash(hash.data(), hash.size(), raw(plain), plain.size(), secret.data(),
+                     secret.size());
+  CHECK(bulk::blake2b(secret, plain) == hash);
+
+  Bytes expected(plain.size() + bulk::kTagBytes, '\0');
+  crypto_aead_xchacha20poly1305_ietf_encrypt(raw(expected), nullptr, raw(plain), plain.size(),
+                                             raw(context), context.size(), nullptr, nonce.data(),
+                                             secret.data());
+  Bytes cipher;
+  bulk::encrypt(secret, nonce, plain, context, cipher);
+  CHECK(cipher == expected);
+  CHECK(bulk::decrypt(secret, nonce, expected, context) == plain);
 }
 
 TEST_CASE_METHOD(Keys, "a signature holds for one signer and one message") {

@@ -1,0 +1,23 @@
+// The two primitives that every byte of file data passes through. They give what libsodium's do,
+// but by way of OpenSSL, which is up to three times as fast. Safe to use from any thread.
+#pragma once
+
+#include <optional>
+
+#include "core/bytes.h"
+#include "crypto/identity.h"
+
+namespace patchfs::bulk {
+
+using Nonce = Fixed<24>;
+using Hash = Fixed<16>;
+constexpr std::size_t kTagBytes = 16;
+
+Hash blake2b(const Secret& key, ByteView bytes);
+
+// XChaCha20-Poly1305. `encrypt` appends the cipher text and the tag to `out`.
+void encrypt(const Secret& key, const Nonce& nonce, ByteView plain, ByteView context, Bytes& out);
+std::optional<Bytes> decrypt(const Secret& key, const Nonce& nonce, ByteView cipher,
+                             ByteView context);
+
+}  // namespace patchfs::bulk
