@@ -16,6 +16,7 @@ from measure import Tree, mounted, shell, timed, warm
 
 class Disk:
     keeps_bytes = True
+    keeps_times = True
 
     def __init__(self, root: Path, stack: ExitStack) -> None:
         self.path = root
@@ -26,6 +27,7 @@ class Disk:
 
 
 class Bindfs(Disk):
+    keeps_times = False  # It drops a change of mtime that leaves atime alone.
     def __init__(self, root: Path, stack: ExitStack) -> None:
         self.path = root / "mount"
         (root / "disk").mkdir()
@@ -59,7 +61,9 @@ FILESYSTEMS = {"disk": Disk, "bindfs": Bindfs, "FUSE floor": Floor, "PatchFS": C
 
 
 def output_of(*arguments: str | Path) -> bytes:
-    return subprocess.run(arguments, check=True, stdout=subprocess.PIPE).stdout
+    done = subprocess.run(arguments, check=False, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def tree_work(filesystem: Disk, column: Column, tree: Tree, *, builds: bool = False) -> None:
@@ -73,7 +77,7 @@ def tree_work(filesystem: Disk, column: Column, tree: Tree, *, builds: bool = Fa
     # Not to /dev/null, for which tar reads no file.
     read = ["bash", "-o", "pipefail", "-c", 'tar -cf - -C "$0" . | cat >/dev/null', top]
     column.add(f"{tree.name} read", timed(lambda: shell(*read)), "s")
-    tree.compare(filesystem.path)
+    tree.compare(filesystem.path, times=filesystem.keeps_times)
     if builds:
         make = ["make", "-j2", "-C", top / "tools/power/acpi", "acpidump", "acpidbg", "ec"]
         column.add("make", timed(lambda: output_of(*make)), "s")

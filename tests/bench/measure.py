@@ -101,9 +101,13 @@ class Tree:
         self.top = os.fsdecode(paths[0]).rstrip("/")
         self.entries = len(paths)
 
-    def compare(self, folder: Path, top: str | None = None) -> None:
+    def compare(self, folder: Path, top: str | None = None, *, times: bool = True) -> None:
         rename = f"--transform=s,^{self.top},{top or self.top},S"
-        shell("tar", "--compare", "-f", self.archive, "-C", folder, rename)
+        command = ["tar", "--compare", "-f", self.archive, "-C", folder, rename]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        findings = (done.stdout + done.stderr).splitlines()
+        findings = [line for line in findings if times or not line.endswith("Mod time differs")]
+        assert done.returncode <= 1 and not findings, findings[:10]
 
 
 def kernel_tree(directory: Path) -> Tree:

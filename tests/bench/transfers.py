@@ -36,7 +36,8 @@ class Transfers:
         self.a, self.b = sites.a, sites.b
         self.entries = 0
         self.large = bytearray()
-        self.send("first", b"The link is up.")
+        for name in "first", "second":  # SeaweedFS makes its volumes for these.
+            self.send(name, os.urandom(1000))
 
     @contextmanager
     def traffic(self, row: str, unit: str, per: int = 1, early_row: str = "") -> Iterator[None]:
