@@ -13,7 +13,7 @@ build_packages=(
   libprotobuf-c-dev libsodium-dev libspdlog-dev libssl-dev libtomlplusplus-dev libxxhash-dev
   libzmq3-dev libzstd-dev nlohmann-json3-dev
 )
-test_packages=(python3-pytest attr dbench e2fsprogs fio gcc git make rsync sqlite3)
+test_packages=(python3-pytest attr dbench e2fsprogs fio gcc git make rsync sqlite3 util-linux-extra)
 bench_packages=(bindfs fio git golang-1.19-src linux-source-6.1 make python3-matplotlib xz-utils)
 lint_packages=(clang-19 clang-format-19 clang-tidy-19 git jq python3-venv shellcheck)
 ci_packages=(ca-certificates ccache libacl1-dev)

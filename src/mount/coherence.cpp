@@ -62,7 +62,11 @@ void Coherence::renamed(FileId directory, ByteView name) {
   if (entry) withdrawal_->renamed.push_back(std::move(entry.value()));
 }
 
-void Coherence::opened(FileId file) { ++open_[file].handles; }
+void Coherence::opened(FileId file, bool reads_and_writes) {
+  OpenFile& open = open_[file];
+  ++open.handles;
+  open.may_be_mapped |= reads_and_writes;
+}
 
 void Coherence::closed(FileId file) {
   if (--open_.at(file).handles == 0) open_.erase(file);

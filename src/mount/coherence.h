@@ -55,8 +55,10 @@ class Coherence {
   // The kernel moves an entry with its lease.
   void renamed(FileId directory, ByteView name);
 
-  void opened(FileId file);
+  void opened(FileId file, bool reads_and_writes);
   void closed(FileId file);
+  // Whether a mapping may have changed its pages.
+  [[nodiscard]] bool may_be_mapped(FileId file) const { return open_.at(file).may_be_mapped; }
   void cached_pages(FileId file);
   // Whether pages were cached since the file was opened, or since the last call.
   [[nodiscard]] bool take_cached_pages(FileId file);
@@ -74,6 +76,7 @@ class Coherence {
   struct OpenFile {
     std::uint32_t handles = 0;
     bool cached_pages = false;
+    bool may_be_mapped = false;
   };
 
   void withdraw(const Stale& stale);

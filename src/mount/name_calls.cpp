@@ -100,7 +100,7 @@ void on_create(Context& context, Request request, fuse_ino_t parent, const char*
     return request.refuse(kLookAgain);
   }
   if (!request.accepts(found)) return;
-  if (!request.accepts(open_handle(context, found->file, *handle))) {
+  if (!request.accepts(open_handle(context, found->file, *handle, /*is_new=*/true))) {
     return context.volume.forget(found->file, 1);
   }
   const fuse_entry_param entry = to_entry(context, FileId{parent}, name, *found);

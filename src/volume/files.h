@@ -15,7 +15,7 @@ struct File {
   Id inode;
   std::uint64_t lookups = 0;
   std::uint32_t opens = 0;
-  bool is_fresh = true;            // No handle on it has been closed yet.
+  bool was_offered = false;        // Whole, at an open.
   bool was_read = false;           // Since it was opened.
   std::unique_ptr<Orphan> orphan;  // While it is open and has no name.
 };

@@ -52,8 +52,8 @@ class Volume {
   Result<void> open(FileId file);
   void close(FileId file);
 
-  // All its bytes, if it has just been opened for the first time, is no longer than `limit_bytes`,
-  // and costs no more to read now than later.
+  // All the bytes of a file that has just been opened, and by no one else. Only once for each
+  // FileId, and only if they are few and cost no more to read now than later.
   std::optional<Bytes> read_at_first_open(FileId file, std::size_t limit_bytes);
   // Once before each read, however often that is tried.
   void will_read(FileId file, std::uint64_t offset, std::size_t length);

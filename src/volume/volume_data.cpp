@@ -49,7 +49,6 @@ void Volume::close(FileId file) {
   if (known == nullptr || known->opens == 0) return;
   writer_.flush(known->inode);
   --opens_;
-  known->is_fresh = false;
   if (--known->opens > 0) return;
   if (watcher_ != nullptr)
     watcher_->closed(files_.tree_of(*known), known->inode, std::exchange(known->was_read, false));
@@ -71,9 +70,10 @@ Result<Volume::Content> Volume::content_of(FileId file) {
 }
 
 std::optional<Bytes> Volume::read_at_first_open(FileId file, std::size_t limit_bytes) {
-  const File* known = files_.find(file);
+  File* known = files_.find(file);
   // A cache fetches, and keeps, only what is really read.
-  if (watcher_ != nullptr || !known->is_fresh || known->opens > 1) return std::nullopt;
+  if (watcher_ != nullptr || std::exchange(known->was_offered, true) || known->opens > 1)
+    return std::nullopt;
   const Result<Content> content = content_of(file);
   if (!content || content->version.size == 0 || content->version.size > limit_bytes)
     return std::nullopt;

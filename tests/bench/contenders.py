@@ -84,6 +84,7 @@ class Syncthing(Contender):
         "copiers": "8",
         "disableFsync": "true",
         "pullerDelayS": "0",
+        "pullerPauseS": "1",
         "pullerMaxPendingKiB": "131072",
         "caseSensitiveFS": "true",
     }

@@ -12,7 +12,7 @@ import local
 from contenders import Contender, PatchFS, SeaweedFS, Syncthing
 from figures import Row, Table, draw
 from harness import BIN, MIB, Cluster
-from measure import Tree, Wan, go_tree, kernel_tree
+from measure import Tree, Wan, go_tree, kernel_tree, report
 from transfers import Transfers
 
 NEAR, FAR = Wan(80, 100), Wan(300, 1000)
@@ -78,7 +78,13 @@ def scratch(parent: Path) -> Iterator[tuple[Path, ExitStack]]:
 @contextmanager
 def started(kind: type[Contender], wan: Wan, table: Table, parent: Path) -> Iterator[Transfers]:
     with scratch(parent) as (root, stack):
-        yield Transfers(kind(root, wan, stack), table.column(kind.__name__))
+        work = Transfers(kind(root, wan, stack), table.column(kind.__name__))
+        try:
+            yield work
+        except TimeoutError as error:
+            if kind is PatchFS:
+                raise
+            report(f"{kind.__name__} is left out of the rest of this table", str(error))
 
 
 def near(root: Path, go: Tree, linux: Tree | None) -> Table:

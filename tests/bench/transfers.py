@@ -12,21 +12,23 @@ from pathlib import Path
 
 from contenders import Contender
 from figures import Column
-from measure import HOUR, Tree, anonymous_memory, shell, timed, warm
+from measure import Tree, anonymous_memory, shell, timed, warm
 
 BLOCK = 4096
 SAMPLES = 15
+PATIENCE_SECONDS = 150
 
 
 def until(shows: Callable[[], object], pause_seconds: float = 0.001) -> None:
-    deadline = time.monotonic() + HOUR
+    deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
         try:
             if shows():
                 return
         except FileNotFoundError:
             pass
-        assert time.monotonic() < deadline, "it never showed at B"
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"it did not show at B in {PATIENCE_SECONDS} s")
         time.sleep(pause_seconds)
 
 

@@ -7,6 +7,7 @@ spin: each reads the marker, and must then find the change of that round or of a
 import mmap
 import multiprocessing
 import os
+import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -251,6 +252,19 @@ def test_the_kernel_has_a_new_size_before_any_reader_asks(sites: Pair, moved: bo
             sites.oslo.sync()
             assert (here / f"marker-{size}").exists()
             assert length_by_the_kernels_size(file.fileno()) == size
+
+
+@pytest.mark.parametrize("length", [1, PAGE + 1, 2 * PAGE])
+def test_pages_that_came_with_an_open_are_dropped_too(sites: Pair, length: int) -> None:
+    name = f"opened-{length}"
+    (sites.oslo / name).write_bytes(b"o" * (PAGE + 1))
+    sites.oslo.sync()
+    with open(sites.lima / name, "rb", buffering=0) as file:
+        cached = subprocess.check_output(["fincore", "-nbo", "PAGES", sites.lima / name])
+        assert int(cached) == 2
+        (sites.oslo / name).write_bytes(b"n" * length)
+        sites.oslo.sync()
+        assert file.read() == b"n" * length
 
 
 def test_the_notifiers_directory_gives_no_file_to_others(sites: Pair) -> None:

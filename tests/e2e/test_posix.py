@@ -364,6 +364,22 @@ def test_a_shared_mapping_writes_in_place_beside_an_appender(here: Path) -> None
     assert (here / "f").read_bytes() == b"!" + b"." * 4989 + b"mapped....tail"
 
 
+def test_the_creator_of_a_file_writes_beside_its_readers_and_mappings(here: Path) -> None:
+    path = here / "file"
+    with open(path, "xb", buffering=0) as creator:
+        creator.write(b"a" * 6000)
+        with open(path, "rb", buffering=0) as reader:
+            assert reader.read() == b"a" * 6000
+            os.pwrite(creator.fileno(), b"bb", 5999)
+            assert os.pread(reader.fileno(), 10, 5998) == b"abb"
+        with open(path, "r+b") as file, mmap.mmap(file.fileno(), 0) as mapping:
+            mapping[0:1] = b"c"
+            os.pwrite(creator.fileno(), b"d", 1)
+            mapping[2:3] = b"e"
+            assert mapping[:4] == b"cdea"
+    assert path.read_bytes() == b"cde" + b"a" * 5996 + b"bb"
+
+
 def test_holes(here: Path) -> None:
     with open(here / "f", "w+b", buffering=0) as file:
         fd = file.fileno()
@@ -464,6 +480,7 @@ def test_appends_up_to_the_stated_size_stay_whole_across_sites(pair: Pair) -> No
     for site, record in zip((pair.oslo, pair.lima) * 2, records, strict=True):
         with open(site / "log", "ab", buffering=0) as log:
             log.write(record)
+            os.fsync(log.fileno())  # A close does not wait for the write to be stamped.
     pair.link.heal()
     converge(pair.oslo, pair.lima)
     assert (pair.oslo / "log").read_bytes() == b"".join(records)
