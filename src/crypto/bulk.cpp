@@ -12,6 +12,7 @@ namespace {
 struct Free {
   void operator()(EVP_MAC* mac) const { EVP_MAC_free(mac); }
   void operator()(EVP_MAC_CTX* context) const { EVP_MAC_CTX_free(context); }
+  void operator()(EVP_CIPHER* kind) const { EVP_CIPHER_free(kind); }
   void operator()(EVP_CIPHER_CTX* context) const { EVP_CIPHER_CTX_free(context); }
 };
 template <class T>
@@ -19,8 +20,14 @@ using Owned = std::unique_ptr<T, Free>;
 
 void must(int outcome) { PATCHFS_ASSERT(outcome == 1); }
 
+// The default context follows the host's openssl.cnf, which may leave out both algorithms.
+OSSL_LIB_CTX* library() {
+  static OSSL_LIB_CTX* const kOwn = OSSL_LIB_CTX_new();
+  return kOwn;
+}
+
 Owned<EVP_MAC_CTX> new_hasher() {
-  const Owned<EVP_MAC> mac(EVP_MAC_fetch(nullptr, OSSL_MAC_NAME_BLAKE2BMAC, nullptr));
+  const Owned<EVP_MAC> mac(EVP_MAC_fetch(library(), OSSL_MAC_NAME_BLAKE2BMAC, nullptr));
   PATCHFS_ASSERT(mac != nullptr);
   Owned<EVP_MAC_CTX> hasher(EVP_MAC_CTX_new(mac.get()));
   std::size_t size = sizeof(Hash);
@@ -31,8 +38,9 @@ Owned<EVP_MAC_CTX> new_hasher() {
 }
 
 Owned<EVP_CIPHER_CTX> new_cipher() {
+  const Owned<EVP_CIPHER> kind(EVP_CIPHER_fetch(library(), SN_chacha20_poly1305, nullptr));
   Owned<EVP_CIPHER_CTX> cipher(EVP_CIPHER_CTX_new());
-  must(EVP_CipherInit_ex(cipher.get(), EVP_chacha20_poly1305(), nullptr, nullptr, nullptr, 1));
+  must(EVP_CipherInit_ex(cipher.get(), kind.get(), nullptr, nullptr, nullptr, 1));
   return cipher;
 }
 

@@ -20,7 +20,7 @@ void on_getattr(Context& context, Request request, fuse_ino_t file, fuse_file_in
                                 ? SideDoor::directory_stat()
                                 : context.volume.stat(FileId{file});
   if (!request.accepts(stat)) return;
-  const struct stat posix = to_posix(*stat);
+  const struct stat posix = to_posix(context.coherence.as_told(FileId{file}, *stat));
   fuse_reply_attr(request.take(), &posix, context.coherence.lease_attributes(FileId{file}, *stat));
 }
 

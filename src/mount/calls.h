@@ -56,6 +56,6 @@ struct stat to_posix(const Stat& stat);
 // The permissions without setuid and setgid, if that changes them.
 std::optional<std::uint32_t> without_privileges(const Stat& stat);
 // Opens a regular file, and says in `handle` how the kernel is to use it.
-Result<void> open_handle(Context& context, FileId file, fuse_file_info& handle, bool is_new);
+Result<void> open_handle(Context& context, FileId file, fuse_file_info& handle);
 
 }  // namespace patchfs

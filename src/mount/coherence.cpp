@@ -62,11 +62,7 @@ void Coherence::renamed(FileId directory, ByteView name) {
   if (entry) withdrawal_->renamed.push_back(std::move(entry.value()));
 }
 
-void Coherence::opened(FileId file, bool reads_and_writes) {
-  OpenFile& open = open_[file];
-  ++open.handles;
-  open.may_be_mapped |= reads_and_writes;
-}
+void Coherence::opened(FileId file) { ++open_[file].handles; }
 
 void Coherence::closed(FileId file) {
   if (--open_.at(file).handles == 0) open_.erase(file);
@@ -85,6 +81,20 @@ void Coherence::drop_pages(FileId file, Notifier::Done done) {
   Notices notices;
   notices.drop_file(file);
   notifier_.send(Notifier::Line::pages, std::move(notices), std::move(done));
+}
+
+void Coherence::drop_pages_after_append(FileId file, std::size_t length, Notifier::Done done) {
+  former_sizes_[file] = size_of(file).value_or(length) - length;
+  drop_pages(file, [this, file, then = std::move(done)]() mutable {
+    former_sizes_.erase(file);
+    then();
+  });
+}
+
+Stat Coherence::as_told(FileId file, Stat stat) const {
+  if (const auto former = former_sizes_.find(file); former != former_sizes_.end())
+    stat.size = former->second;
+  return stat;
 }
 
 void Coherence::withdraw(const Stale& stale) {
@@ -121,6 +131,7 @@ void Coherence::show(const Stale& stale) {
   const Withdrawal done = std::exchange(withdrawal_, std::nullopt).value_or(Withdrawal{});
   Notices files;
   for (const FileId file : stale.files) {
+    former_sizes_.erase(file);
     if (!done.files.contains(file) || done.touched.contains(file)) files.drop_file(file);
   }
   std::vector<FileId> refreshed;

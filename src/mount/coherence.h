@@ -55,15 +55,17 @@ class Coherence {
   // The kernel moves an entry with its lease.
   void renamed(FileId directory, ByteView name);
 
-  void opened(FileId file, bool reads_and_writes);
+  void opened(FileId file);
   void closed(FileId file);
-  // Whether a mapping may have changed its pages.
-  [[nodiscard]] bool may_be_mapped(FileId file) const { return open_.at(file).may_be_mapped; }
   void cached_pages(FileId file);
   // Whether pages were cached since the file was opened, or since the last call.
   [[nodiscard]] bool take_cached_pages(FileId file);
   // Requires: if a request waits for `done`, it holds no page.
   void drop_pages(FileId file, Notifier::Done done);
+  // Until then the kernel is told the size from before, or it would read the zeros that follow the
+  // end in its last page.
+  void drop_pages_after_append(FileId file, std::size_t length, Notifier::Done done);
+  [[nodiscard]] Stat as_told(FileId file, Stat stat) const;
 
  private:
   struct Withdrawal {
@@ -76,7 +78,6 @@ class Coherence {
   struct OpenFile {
     std::uint32_t handles = 0;
     bool cached_pages = false;
-    bool may_be_mapped = false;
   };
 
   void withdraw(const Stale& stale);
@@ -95,6 +96,7 @@ class Coherence {
   std::optional<Withdrawal> withdrawal_;
   absl::flat_hash_set<FileId> unfenced_;  // Directories with entries that may be under way.
   absl::flat_hash_map<FileId, OpenFile> open_;
+  absl::flat_hash_map<FileId, std::uint64_t> former_sizes_;
   int gated_batches_ = 0;
   Instant gate_deadline_;
   bool is_showing_ = false;  // From the end of step 2 until the node's next step.

@@ -27,7 +27,7 @@ void hand_over_pages(Context& context, FileId file) {
 }
 
 void on_open(Context& context, Request request, fuse_ino_t file, fuse_file_info* handle) {
-  const Result<void> opened = open_handle(context, FileId{file}, *handle, /*is_new=*/false);
+  const Result<void> opened = open_handle(context, FileId{file}, *handle);
   // Its name may mean another file by now.
   if (!opened && opened.error().code == std::errc::no_such_file_or_directory) {
     return request.refuse(kLookAgain);
@@ -44,12 +44,11 @@ void on_release(Context& context, Request request, fuse_ino_t file, fuse_file_in
 }
 
 void on_read(Context& context, Request request, fuse_ino_t file, std::size_t length, off_t offset,
-             fuse_file_info* handle) {
+             fuse_file_info* /*handle*/) {
   context.waiters.read({.request = std::move(request),
                         .file = FileId{file},
                         .offset = static_cast<std::uint64_t>(offset),
-                        .length = length,
-                        .is_cached = handle->fh == kCached});
+                        .length = length});
 }
 
 // Clears what a write must clear and the kernel has not. Returns whether the mode changed.
@@ -66,61 +65,42 @@ Result<bool> drop_privileges(Context& context, FileId file, const fuse_file_info
   return permissions.has_value();
 }
 
-struct Incoming {
-  FileId file{};
-  std::uint64_t offset = 0;
-  int flags = 0;
-  bool is_direct = false;
-  bool mode_changed = false;
+void on_write(Context& context, Request request, fuse_ino_t id, const char* data,
+              std::size_t length, off_t offset, fuse_file_info* handle) {
+  const FileId file{id};
+  const ByteView bytes(data, length);
+  // Writeback borrows any handle, whose flags say nothing about it.
+  const int flags = handle->writepage != 0 ? 0 : handle->flags;
+  const bool is_direct = handle->writepage == 0 && handle->fh == kDirect;
+  const bool is_append = (flags & O_APPEND) != 0;
 
-  [[nodiscard]] bool is_append() const { return (flags & O_APPEND) != 0; }
-};
-
-void take_in(Context& context, Request request, const Incoming& write, ByteView bytes) {
-  const FileId file = write.file;
-  if (!request.accepts(write.is_append() ? context.volume.append(file, bytes)
-                                         : context.volume.write(file, write.offset, bytes))) {
+  const Result<bool> mode_changed = drop_privileges(context, file, *handle);
+  if (!request.accepts(mode_changed)) return;
+  if (!request.accepts(is_append ? context.volume.append(file, bytes)
+                                 : context.volume.write(file, offset, bytes))) {
     return;
   }
 
   // For other handles the kernel sends the fsync itself.
-  const bool must_sync = write.is_direct && (write.flags & O_DSYNC) != 0;
-  auto finish = [&waiters = context.waiters, waiting = std::move(request), length = bytes.size(),
+  const bool must_sync = is_direct && (flags & O_DSYNC) != 0;
+  auto finish = [&waiters = context.waiters, write = std::move(request), length,
                  must_sync]() mutable {
-    if (must_sync) return waiters.sync(std::move(waiting), length);
-    fuse_reply_write(waiting.take(), length);
+    if (must_sync) return waiters.sync(std::move(write), length);
+    fuse_reply_write(write.take(), length);
   };
 
-  if (write.is_direct) {
-    // It went past the cache. No reader may find the old pages once it has returned.
-    if (context.coherence.take_cached_pages(file) || write.mode_changed) {
-      return context.coherence.drop_pages(file, std::move(finish));
+  if (is_direct) {
+    // It went past the cache. No reader may find the old last page once it has returned.
+    if (context.coherence.take_cached_pages(file) || *mode_changed) {
+      return context.coherence.drop_pages_after_append(file, is_append ? length : 0,
+                                                       std::move(finish));
     }
   } else {
     context.coherence.cached_pages(file);
     // O_APPEND came by fcntl, and the kernel has cached the bytes where it thought the end was.
-    if (write.is_append()) context.coherence.drop_pages(file, [] {});
+    if (is_append) context.coherence.drop_pages(file, [] {});
   }
   finish();
-}
-
-void on_write(Context& context, Request request, fuse_ino_t id, const char* data,
-              std::size_t length, off_t offset, fuse_file_info* handle) {
-  const Result<bool> mode_changed = drop_privileges(context, FileId{id}, *handle);
-  if (!request.accepts(mode_changed)) return;
-  // Writeback borrows any handle, whose flags say nothing about it.
-  const bool is_writeback = handle->writepage != 0;
-  const Incoming write{FileId{id}, static_cast<std::uint64_t>(offset),
-                       is_writeback ? 0 : handle->flags, !is_writeback && handle->fh == kDirect,
-                       *mode_changed};
-  if (!write.is_direct || write.is_append() || !context.coherence.may_be_mapped(write.file)) {
-    return take_in(context, std::move(request), write, ByteView(data, length));
-  }
-  // Before Linux 6.6, a page that a mapping has changed would be written later, over these bytes.
-  context.coherence.drop_pages(write.file, [&context, waiting = std::move(request), write,
-                                            bytes = Bytes(data, length)]() mutable {
-    take_in(context, std::move(waiting), write, bytes);
-  });
 }
 
 void on_fsync(Context& context, Request request, fuse_ino_t /*file*/, int /*data_only*/,
@@ -173,21 +153,18 @@ void on_copy(Context& context, Request request, fuse_ino_t from, off_t from_offs
 
 }  // namespace
 
-Result<void> open_handle(Context& context, FileId file, fuse_file_info& handle, bool is_new) {
+Result<void> open_handle(Context& context, FileId file, fuse_file_info& handle) {
   PATCHFS_TRY(context.volume.open(file));
-  const int access = handle.flags & O_ACCMODE;
-  context.coherence.opened(file, access == O_RDWR);
-  // The cache would split a write at a page's edge. That tears an append, and costs a new file many
-  // round trips. Pages from before such a handle go now, so that its writes need to drop only those
-  // that are cached later.
-  const bool is_direct =
-      (handle.flags & O_APPEND) != 0 ? access != O_RDONLY : is_new && access == O_WRONLY;
-  handle.fh = is_direct ? kDirect : kCached;
-  handle.direct_io = is_direct;
-  handle.keep_cache = !is_direct;
+  context.coherence.opened(file);
+  // The cache would split an append at a page's edge. Pages from before such a handle go now, so
+  // that its writes need to drop only those that are cached later.
+  const bool appends = (handle.flags & O_APPEND) != 0 && (handle.flags & O_ACCMODE) != O_RDONLY;
+  handle.fh = appends ? kDirect : kCached;
+  handle.direct_io = appends;
+  handle.keep_cache = !appends;
   // The flush at close is what sends the pages that a mapping has changed, and only a handle that
   // reads and writes can have one.
-  handle.noflush = access != O_RDWR;
+  handle.noflush = (handle.flags & O_ACCMODE) != O_RDWR;
   return {};
 }
 

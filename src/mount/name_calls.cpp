@@ -11,7 +11,7 @@ namespace {
 
 fuse_entry_param to_entry(Context& context, FileId directory, ByteView name, const Found& found) {
   return {.ino = static_cast<fuse_ino_t>(found.file),
-          .attr = to_posix(found.stat),
+          .attr = to_posix(context.coherence.as_told(found.file, found.stat)),
           .attr_timeout = context.coherence.lease_attributes(found.file, found.stat),
           .entry_timeout = context.coherence.lease_name(directory, name)};
 }
@@ -100,7 +100,7 @@ void on_create(Context& context, Request request, fuse_ino_t parent, const char*
     return request.refuse(kLookAgain);
   }
   if (!request.accepts(found)) return;
-  if (!request.accepts(open_handle(context, found->file, *handle, /*is_new=*/true))) {
+  if (!request.accepts(open_handle(context, found->file, *handle))) {
     return context.volume.forget(found->file, 1);
   }
   const fuse_entry_param entry = to_entry(context, FileId{parent}, name, *found);

@@ -71,7 +71,7 @@ Instant Waiters::wake() const { return reads_.empty() ? Instant::max() : next_ch
 bool Waiters::try_read(Read& read) {
   const Result<Bytes> bytes = node_.volume().read(read.file, read.offset, read.length);
   if (!bytes && bytes.error().code == std::errc::resource_unavailable_try_again) return false;
-  if (read.is_cached) coherence_.cached_pages(read.file);
+  coherence_.cached_pages(read.file);
   if (read.request.accepts(bytes)) read.request.answer(*bytes);
   return true;
 }

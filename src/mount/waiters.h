@@ -18,7 +18,6 @@ class Waiters {
     FileId file{};
     std::uint64_t offset = 0;
     std::size_t length = 0;
-    bool is_cached = false;
     Instant began;
   };
 

@@ -173,3 +173,17 @@ def test_a_waiting_read_does_not_keep_the_daemon_from_stopping(cut_off: Pair) ->
     reader = waiting_reader(cut_off.lima / "f")
     cut_off.lima.stop()
     assert reader.communicate()[0] == b""
+
+
+def test_the_hosts_openssl_settings_do_not_matter(
+    cluster: Cluster, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    settings = cluster.root / "openssl.cnf"
+    settings.write_text(
+        "openssl_conf = all\n[all]\nalg_section = only\n[only]\ndefault_properties = fips=yes\n"
+    )
+    monkeypatch.setenv("OPENSSL_CONF", str(settings))
+    site = cluster.found("oslo")
+    (site / "file").write_bytes(b"bytes" * 1000)
+    site.restart()
+    assert (site / "file").read_bytes() == b"bytes" * 1000

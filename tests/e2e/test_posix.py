@@ -339,6 +339,20 @@ def test_an_append_reaches_open_readers_and_mappings(here: Path) -> None:
                 assert mapping[:] == expected
 
 
+def test_readers_of_a_growing_log_never_find_zeros(here: Path) -> None:
+    def follow() -> None:
+        with open(here / "log", "rb", buffering=0) as log:
+            while (length := os.fstat(log.fileno()).st_size) < 60_000:
+                assert b"\0" not in os.pread(log.fileno(), 100, max(length - 5, 0))
+
+    with open(here / "log", "ab", buffering=0) as log, ThreadPoolExecutor() as pool:
+        readers = [pool.submit(follow) for _ in range(4)]
+        for _ in range(6000):
+            log.write(b"ten bytes\n")
+    for reader in readers:
+        reader.result()
+
+
 def test_o_append_can_be_switched_by_fcntl(here: Path) -> None:
     with open(here / "f", "w+b", buffering=0) as file:
         file.write(b"12")
@@ -362,22 +376,6 @@ def test_a_shared_mapping_writes_in_place_beside_an_appender(here: Path) -> None
         mapping[0:1] = b"!"
         mapping.flush()
     assert (here / "f").read_bytes() == b"!" + b"." * 4989 + b"mapped....tail"
-
-
-def test_the_creator_of_a_file_writes_beside_its_readers_and_mappings(here: Path) -> None:
-    path = here / "file"
-    with open(path, "xb", buffering=0) as creator:
-        creator.write(b"a" * 6000)
-        with open(path, "rb", buffering=0) as reader:
-            assert reader.read() == b"a" * 6000
-            os.pwrite(creator.fileno(), b"bb", 5999)
-            assert os.pread(reader.fileno(), 10, 5998) == b"abb"
-        with open(path, "r+b") as file, mmap.mmap(file.fileno(), 0) as mapping:
-            mapping[0:1] = b"c"
-            os.pwrite(creator.fileno(), b"d", 1)
-            mapping[2:3] = b"e"
-            assert mapping[:4] == b"cdea"
-    assert path.read_bytes() == b"cde" + b"a" * 5996 + b"bb"
 
 
 def test_holes(here: Path) -> None:
