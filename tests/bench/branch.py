@@ -59,34 +59,36 @@ def run(cluster: Cluster) -> None:
     lima = browse(cluster, oslo)
     drain(oslo, lima)
 
-    with Sampler(lima.segment_bytes, 0.1) as disk, anonymous_memory(lima.pid) as memory:
-        grep = ["grep", "-r", "mutex_lock", "linux-source-6.1/fs"]
-        before, found = oslo.link.relayed_bytes(), []
-        seconds = timed(lambda: found.extend(output_of(*grep, folder=lima.mount)))
-        fetched = oslo.link.relayed_bytes() - before
-        report("cold `grep -r` of fs/", f"{seconds:.1f} s, {fetched / 1e6:.1f} MB on the wire")
-        assert found == output_of(*grep, folder=oslo.mount)
+    with Sampler(lima.segment_bytes, 0.1) as disk:
+        with anonymous_memory(lima.pid) as reading:
+            grep = ["grep", "-r", "mutex_lock", "linux-source-6.1/fs"]
+            before, found = oslo.link.relayed_bytes(), []
+            seconds = timed(lambda: found.extend(output_of(*grep, folder=lima.mount)))
+            fetched = oslo.link.relayed_bytes() - before
+            report("cold `grep -r` of fs/", f"{seconds:.1f} s, {fetched / 1e6:.1f} MB on the wire")
+            assert found == output_of(*grep, folder=oslo.mount)
 
-        for name, state in ("first", "nearly empty"), ("second", "full"):
-            cold = read_through(lima / name)
-            share = LARGE_BYTES / cold / LINK_BYTES_PER_SECOND
-            report(f"cold read of 200 MB, cache {state}", f"{cold:.1f} s, {share:.1%} of the link")
+            for name, state in ("first", "nearly empty"), ("second", "full"):
+                cold = read_through(lima / name)
+                share = LARGE_BYTES / cold / LINK_BYTES_PER_SECOND
+                report(f"cold read of 200 MB, cache {state}", f"{cold:.1f} s, {share:.1%} of the link")
 
         lima.restart()
-        before = oslo.link.relayed_bytes()
-        hot = read_through(lima / "second")
-        fetched = oslo.link.relayed_bytes() - before
-        report("hot read after a restart", f"{hot:.2f} s, {cold / hot:.0f} times faster")
-        report("  meanwhile", f"{lima.cache()['misses']} misses, {fetched:,} bytes on the wire")
-        assert digest(lima / "second") == digest(oslo / "second")
+        with anonymous_memory(lima.pid) as writing:
+            before = oslo.link.relayed_bytes()
+            hot = read_through(lima / "second")
+            fetched = oslo.link.relayed_bytes() - before
+            report("hot read after a restart", f"{hot:.2f} s, {cold / hot:.0f} times faster")
+            report("  meanwhile", f"{lima.cache()['misses']} misses, {fetched:,} bytes on the wire")
+            assert digest(lima / "second") == digest(oslo / "second")
 
-        data = os.urandom(2 * LARGE_BYTES)
-        seconds = timed(lambda: (lima / "written").write_bytes(data)) + timed(lima.sync)
-        share = len(data) / seconds / LINK_BYTES_PER_SECOND
-        report("400 MB written and synced", f"{seconds:.1f} s, {share:.1%} of the link")
-        assert (oslo / "written").read_bytes() == data
+            data = os.urandom(2 * LARGE_BYTES)
+            seconds = timed(lambda: (lima / "written").write_bytes(data)) + timed(lima.sync)
+            share = len(data) / seconds / LINK_BYTES_PER_SECOND
+            report("400 MB written and synced", f"{seconds:.1f} s, {share:.1%} of the link")
+            assert (oslo / "written").read_bytes() == data
 
     report("segments at their peak", f"{max(disk.samples) / CACHE_BYTES:.1%} of the cache's size")
     report("segments at the end", f"{lima.segment_bytes() / CACHE_BYTES:.1%}")
     report("metadata", f"{(lima.state / 'metadata.mdb').stat().st_size / MIB:.0f} MiB")
-    report("peak anonymous memory", f"{max(memory.samples) / MIB:.0f} MiB")
+    report("peak anonymous memory", f"{max(reading.samples + writing.samples) / MIB:.0f} MiB")

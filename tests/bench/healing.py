@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import itertools
 import os
+import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 from harness import MIB, Cluster, Site, wait_until
 from measure import Sampler, anonymous_memory, cpu_seconds, report, sync, timed
+
+SIZES = 10_000, 100_000
+ROUNDS = 3
 
 
 def put(path: Path, flags: int, line: bytes) -> None:
@@ -88,8 +92,9 @@ def merge(root: Path, work: Callable[[Site, int], None], patches: int) -> float:
 
 def run(cluster: Cluster) -> None:
     for work in (disjoint, appending, rewriting):
-        short, long = (
-            merge(cluster.root / f"{work.__name__}{patches}", work, patches)
-            for patches in (10_000, 100_000)
-        )
-        report(f"{work.__name__}, ten times the patches", f"{long / short:.1f} times as long")
+        rounds = [
+            [merge(cluster.root / f"{work.__name__}{turn}-{size}", work, size) for size in SIZES]
+            for turn in range(ROUNDS)
+        ]
+        short, long = map(statistics.median, zip(*rounds, strict=True))
+        report(f"{work.__name__}, medians", f"{short:.2f} s, {long:.2f} s, {long / short:.1f} times")

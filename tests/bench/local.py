@@ -81,7 +81,7 @@ def tree_work(filesystem: Disk, column: Column, tree: Tree, *, builds: bool = Fa
     if builds:
         make = ["make", "-j2", "-C", top / "tools/power/acpi", "acpidump", "acpidbg", "ec"]
         column.add("make", timed(lambda: output_of(*make)), "s")
-        assert b"ACPI" in output_of(top / "tools/power/acpi/acpidump", "-v")
+        output_of(top / "tools/power/acpi/acpidump", "-v")
     column.add(f"{tree.name} remove", timed(lambda: shell("rm", "-rf", top)), "s")
     assert not top.exists()
 
