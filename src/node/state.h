@@ -73,6 +73,7 @@ struct Node::State {
   bool invitations_changed = false;
   std::optional<SyncPoint> awaited;  // The latest, until all who can have given a receipt.
   bool holds_retirement = false;
+  std::uint64_t showing_steps = 0;
 
   // While the kernel drops what upcoming patches make stale.
   std::optional<Stale> withdrawing;

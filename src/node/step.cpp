@@ -11,6 +11,8 @@ namespace {
 constexpr std::uint64_t kRowsPerWireByte = 16;
 constexpr std::uint64_t kRowBytesPerPatch = 16 * kKiB;
 
+constexpr std::uint64_t kShowsPerRetirement = 8;
+
 }  // namespace
 
 Effects Node::step() {
@@ -44,7 +46,9 @@ Instant Node::State::work(Effects& effects) {
       issue(*owed);
       if (volume) volume->look_for_twins();  // It may be the heir of their author now.
     }
-    const bool retired = retire_patches();
+    // People wait for a backlog to show, and no one for it to retire.
+    const bool retired =
+        (!showed || is_full() || ++showing_steps % kShowsPerRetirement == 0) && retire_patches();
     wake = cache ? tend_cache() : Instant::max();
     const bool compacted = chunks.compact();
     if (volume) wake = std::min(wake, collector.tick(frontiers.collectable()));
