@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from harness import MIB, Cluster, Site
-from measure import Sampler, anonymous_memory, drain, report, shell, timed, kernel_tree
+from measure import Sampler, anonymous_memory, drain, kernel_tree, report, shell, timed
 
 LINK_BYTES_PER_SECOND = 100e6 / 8
 LARGE_BYTES = 200_000_000
@@ -71,7 +71,9 @@ def run(cluster: Cluster) -> None:
             for name, state in ("first", "nearly empty"), ("second", "full"):
                 cold = read_through(lima / name)
                 share = LARGE_BYTES / cold / LINK_BYTES_PER_SECOND
-                report(f"cold read of 200 MB, cache {state}", f"{cold:.1f} s, {share:.1%} of the link")
+                report(
+                    f"cold read of 200 MB, cache {state}", f"{cold:.1f} s, {share:.1%} of the link"
+                )
 
         lima.restart()
         with anonymous_memory(lima.pid) as writing:

@@ -132,7 +132,9 @@ class Syncthing(Contender):
         url = f"http://{self.consoles[folder]}/rest/db/status?folder=work"
         request = urllib.request.Request(url, headers={"X-API-Key": self.KEY})
         try:
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+                request
+            ) as answer:
                 return json.load(answer)
         except OSError:
             return {}

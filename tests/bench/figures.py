@@ -71,7 +71,9 @@ class Table:
             lines.append([row.text, *(str(values.get(name, "")) for name in names)])
             if judged:
                 amounts = {name: value.amount for name, value in values.items()}
-                verdict = row.holds and ("met" if row.holds(amounts[OURS], amounts) else "**missed**")
+                verdict = row.holds and (
+                    "met" if row.holds(amounts[OURS], amounts) else "**missed**"
+                )
                 lines[-1] += [row.target, verdict or ""]
         return f"### {self.title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
 

@@ -97,4 +97,6 @@ def run(cluster: Cluster) -> None:
             for turn in range(ROUNDS)
         ]
         short, long = map(statistics.median, zip(*rounds, strict=True))
-        report(f"{work.__name__}, medians", f"{short:.2f} s, {long:.2f} s, {long / short:.1f} times")
+        report(
+            f"{work.__name__}, medians", f"{short:.2f} s, {long:.2f} s, {long / short:.1f} times"
+        )

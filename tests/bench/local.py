@@ -28,6 +28,7 @@ class Disk:
 
 class Bindfs(Disk):
     keeps_times = False  # It drops a change of mtime that leaves atime alone.
+
     def __init__(self, root: Path, stack: ExitStack) -> None:
         self.path = root / "mount"
         (root / "disk").mkdir()

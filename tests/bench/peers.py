@@ -37,9 +37,13 @@ TRANSFER_ROWS = {
     "overwrite": Row("4 KiB overwritten in a large file show at B", "55 ms", at_most(0.055)),
     "overwrite bytes": Row("those 4 KiB on the wire", "6 kB", at_most(6000)),
     "overwrite collected": Row("with the seconds until the old bytes are collected"),
-    "large": Row("a large random file, as a share of the link", "93%", lambda ours, _: ours >= 0.93),
+    "large": Row(
+        "a large random file, as a share of the link", "93%", lambda ours, _: ours >= 0.93
+    ),
     "save": Row("that file saved anew with 1 kB inserted", "1 MB", at_most(MB)),
-    "Linux": Row("Linux, from `tar x` until B is whole", "Syncthing / 7", within(1 / 7, "Syncthing")),
+    "Linux": Row(
+        "Linux, from `tar x` until B is whole", "Syncthing / 7", within(1 / 7, "Syncthing")
+    ),
     "Linux bytes": Row("Linux on the wire", "340 MB", at_most(340 * MB)),
     "Linux cpu": Row("Linux: CPU time of both sites' daemons"),
     "Linux memory": Row("Linux: peak anonymous memory of a daemon", "256 MiB", at_most(256 * MIB)),

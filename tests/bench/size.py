@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from harness import MIB, Cluster, Site, answers, is_mounted
-from measure import anonymous_memory, drain, report, shell, timed, kernel_tree
+from measure import anonymous_memory, drain, kernel_tree, report, shell, timed
 
 CALLS = 5_000
 ROUNDS = 5

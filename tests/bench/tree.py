@@ -10,12 +10,12 @@ from measure import (
     anonymous_memory,
     cpu_seconds,
     drain,
+    kernel_tree,
     report,
     shell,
     sync,
     timed,
     warm,
-    kernel_tree,
 )
 
 TELLTALES = [
@@ -41,7 +41,9 @@ def run(cluster: Cluster) -> None:
         drain(oslo, lima)
         report("until both queues are empty", f"{time.perf_counter() - began:.1f} s")
         report("on the wire, both ways", f"{link.relayed_bytes() / 1e6:.0f} MB")
-        report("CPU time of A, of B", f"{cpu_seconds(oslo.pid):.0f} s, {cpu_seconds(lima.pid):.0f} s")
+        report(
+            "CPU time of A, of B", f"{cpu_seconds(oslo.pid):.0f} s, {cpu_seconds(lima.pid):.0f} s"
+        )
         seconds = timed(lambda: shell("tar", "--compare", "-f", archive, "-C", lima.mount))
         report("B compared with the archive", f"{seconds:.1f} s")
 
