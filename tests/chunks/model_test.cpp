@@ -55,6 +55,10 @@ class Run {
     for (Chunk& chunk : now_) chunk.pins = 0;
     rig_.restart();
     rig_->check({}, 2 * kChunks);
+    // A chunk that cannot be read keeps its segment until a peer has sent it again.
+    for (std::size_t i = 0; i < kChunks && damage_; ++i) {
+      if (rig_->is_missing(ids_[i])) rig_->add(plain_[i]);
+    }
     rig_.settle();
     REQUIRE(rig_->usage().dead_bytes * 2 <= rig_->usage().stored_bytes);
     // A crash may shorten a dead tail that was counted, but no byte goes uncounted.
