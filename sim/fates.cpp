@@ -68,8 +68,8 @@ class Families {
       const auto is_of_copy = [&](Id link) {
         return is_copy(link) || links_to_copies_.contains(link);
       };
-      const bool names_copy = unlink && (is_of_copy(unlink->link) ||
-                                         std::ranges::any_of(links_moved(*issued), is_of_copy));
+      const bool names_copy = (unlink && is_of_copy(unlink->link)) ||
+                              std::ranges::any_of(links_moved(*issued), is_of_copy);
       const bool gives_name = change_of<Rename>(*issued) || change_of<HardLink>(*issued);
       return (gives_name && std::ranges::any_of(kin, races)) ||
              (names_copy && std::ranges::any_of(patches_, races));

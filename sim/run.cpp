@@ -141,6 +141,8 @@ class Run {
     ++report_.patches;
     if (witness_.trace.wants_detail()) witness_.trace.add_detail(describe(patch));
     if (std::holds_alternative<Tidy>(patch.change)) witness_.coverage.add_row(7);
+    if (const auto* write = std::get_if<Write>(&patch.change); write && issued.host < users_.size())
+      users_[issued.host].note_cut_in_series(*write);
 
     if (patch.stamp.epoch > epoch_) witness_.coverage.add(Event::new_epoch);
     epoch_ = std::max(epoch_, patch.stamp.epoch);

@@ -275,14 +275,13 @@ void User::extend_series(const Bytes& before, std::uint64_t offset, ByteView byt
 }
 
 // A series that outgrows one patch is cut where a chunk ends, which may be inside a write.
-void User::note_cut_in_series(const Ledger::Author& writer) {
-  if (witness_.history.log_length(host_) == writer.seen[writer.host]) return;
-  const auto* write = std::get_if<Write>(&witness_.history.last_patch(host_).change);
-  if (!write || write->offset < series_.offset) return;
+void User::note_cut_in_series(const Write& write) {
+  if (!series_writer_ || write.extents.empty() || write.offset < series_.offset) return;
+  const std::uint64_t length = write.offset + write.length - series_.offset;
+  if (length >= series_.bytes.size()) return;
   Bytes start = series_.before;
-  overwrite(start, series_.offset,
-            part_of(series_.bytes, 0, write->offset + write->length - series_.offset));
-  witness_.ledger.passed_through(writer, start);
+  overwrite(start, series_.offset, part_of(series_.bytes, 0, length));
+  witness_.ledger.passed_through(*series_writer_, start);
 }
 
 bool User::write(FileId file, std::uint64_t offset, ByteView bytes) {
@@ -290,7 +289,7 @@ bool User::write(FileId file, std::uint64_t offset, ByteView bytes) {
     const Ledger::Author writer = author();
     return host_.kernel().write(file, offset, bytes).map([&] {
       extend_series(all, offset, bytes);
-      note_cut_in_series(writer);
+      series_writer_ = writer;
       overwrite(all, offset, bytes);
     });
   });

@@ -52,6 +52,9 @@ class User {
   // Lists the whole tree, and has the oracles judge it. Empty while bytes are being fetched.
   std::optional<Listing> review();
 
+  // For each such patch that its node issues.
+  void note_cut_in_series(const Write& write);
+
  private:
   // The bytes that the last write left. Reading them back would keep writes from being joined.
   struct Written {
@@ -81,7 +84,6 @@ class User {
   void note_unreadable(const Error& error, std::string_view where);
   void note_flushed();
   void extend_series(const Bytes& before, std::uint64_t offset, ByteView bytes);
-  void note_cut_in_series(const Ledger::Author& writer);
 
   Host& host_;
   Witness& witness_;
@@ -91,6 +93,7 @@ class User {
   std::map<FileId, Bytes> orphans_;  // Written after they were deleted: this node's own affair.
   std::uint64_t acknowledged_patches_ = 0;
   bool synced_since_start_ = false;
+  std::optional<Ledger::Author> series_writer_;
 };
 
 }  // namespace patchfs::sim

@@ -56,7 +56,10 @@ std::set<Bytes> Pins::paths_of(Id pin, const Spelling& spelling) const {
   std::set<Bytes> paths;
   if (is_live(tree_, pin)) paths.insert(spelling.path_of(pin));
   const Place& place = pins_.at(pin);
-  if (is_live(tree_, place.directory) && (paths.empty() || link_at(tree_, place))) {
+  // A conflict copy that comes to be spelled so is not pinned by that.
+  const bool is_awaited = paths.empty() && is_live(tree_, place.directory) &&
+                          !spelling.find(place, spelling.plain_name(place));
+  if (is_awaited || link_at(tree_, place)) {
     const Bytes directory = spelling.path_of(place.directory);
     paths.insert(directory + (directory.empty() ? "" : "/") + spelling.plain_name(place));
   }

@@ -39,7 +39,7 @@ std::optional<Token> Node::readmission() const {
   for (const auto& [node, peer] : state_->replicator.peers()) {
     const Member& server = peer.log.member;
     if (self().cache && !server.keyless && peer.log.is_server() && !peer.refusal.empty() &&
-        peer.ticket) {
+        peer.ticket && !server.address.empty()) {
       return Token{*peer.ticket, {{server.transport_key, server.address}}};
     }
   }

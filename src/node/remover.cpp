@@ -108,10 +108,15 @@ Result<bool> Remover::await_other() {
               printable(log.member.name));
 }
 
-bool Remover::await_own_delivery() {
+Result<bool> Remover::await_own_delivery() {
   phase_ = Phase::delivering;
-  has_delivered_ = node_.undelivered_chunks(notice_) == 0;
-  return has_delivered_;
+  const std::optional<std::uint64_t> missing = node_.undelivered_chunks(notice_);
+  has_delivered_ = missing == 0;
+  if (!missing || std::exchange(missing_chunks_, *missing) != *missing) progressed_ = now();
+  if (has_delivered_ || now() - progressed_ < kFetchPatience) return has_delivered_;
+  return fail(std::errc::timed_out,
+              "every server lacks file data that this node may be the last to hold\n"
+              "Run `sitectl verify DIR` at one to see why, or repeat this with --force.");
 }
 
 // The others may be alive, and about to remove this node.

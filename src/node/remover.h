@@ -31,7 +31,7 @@ class Remover {
 
   // Each is true once the member may go.
   Result<bool> await_other();
-  bool await_own_delivery();
+  Result<bool> await_own_delivery();
   [[nodiscard]] Result<void> check_majority() const;
   [[nodiscard]] Result<void> check_no_one_stranded() const;
   Result<void> save();

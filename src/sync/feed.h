@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <map>
+#include <set>
 
 #include "sync/tuning.h"
 #include "sync/wire.h"
@@ -12,6 +13,7 @@ namespace patchfs {
 // What a node may tell others about itself: its state as of the last commit.
 struct Standing {
   std::map<NodeId, std::uint64_t> shown;  // Of each member's log.
+  std::set<NodeId> removed;
   std::uint64_t missing = 0;
   RecordSummary record;
   std::uint64_t promise = 0;

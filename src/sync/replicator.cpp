@@ -54,7 +54,10 @@ Standing Replicator::current_standing() const {
                     .record = parts_.queue.state().record,
                     .promise = own.promise.serial,
                     .signed_promise = own.wire};
-  for (const auto& [node, log] : parts_.logs.all()) standing.shown[node] = log.shown;
+  for (const auto& [node, log] : parts_.logs.all()) {
+    standing.shown[node] = log.shown;
+    if (log.removal) standing.removed.insert(node);
+  }
   return standing;
 }
 
@@ -217,7 +220,7 @@ Instant Replicator::plan() {
     if (!peer.log.removal) {
       send_report(peer, report_for(peer, logs), beat);
       if (peer.connected && standing_.shown.contains(node)) send_promises(peer);
-    } else if (beat && !is_superseded()) {
+    } else if (beat && !is_superseded() && standing_.removed.contains(node)) {
       post(peer,
            {Refusal{dismissal_of(peer), is_heard(peer) ? parts_.ticket_for(node) : std::nullopt}});
     }

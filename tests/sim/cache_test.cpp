@@ -335,6 +335,23 @@ TEST_CASE_METHOD(Branch, "a cache that rejoins while it is removed elsewhere is 
   CHECK_FALSE(successor.inspect().readmission());
 }
 
+TEST_CASE("a lapsed cache rejoins only through a server that it can dial") {
+  Cluster cluster(1);
+  Host& oslo = cluster.add("oslo");
+  Host& lima = cluster.add(HostOptions{.name = "lima", .listens = false});
+  Host& laptop = cluster.add(HostOptions{.name = "laptop", .cache_bytes = kSize});
+  cluster.settle();
+  cluster.partition({{&oslo, &lima}});
+  oslo.node().set({.max_absence_seconds = 60});
+  cluster.run_for(80s);
+  cluster.partition({{&lima, &laptop}});
+  cluster.run_for(10s);
+  CHECK_FALSE(laptop.inspect().readmission());
+  cluster.heal();
+  cluster.run_for(10s);
+  CHECK(laptop.inspect().readmission().value().sponsors.at(0).address == "oslo:1");
+}
+
 TEST_CASE_METHOD(Branch, "a lapsed cache that an operator removes stays out") {
   lapse();
   cluster.heal();

@@ -37,6 +37,26 @@ TEST_CASE_METHOD(ThreeSites, "of a dead node's log, all that any member showed i
   CHECK(tree_at(lima) == tree_at(oslo));
 }
 
+TEST_CASE_METHOD(ThreeSites, "no node is told of a removal that a crash can undo") {
+  oslo.disk().set_room(Disk::Room::none);
+  REQUIRE(oslo.remove(pune.id(), forced));
+  cluster.run_for(3s);
+  REQUIRE(oslo.inspect().status().removed.size() == 1);
+  CHECK(outcast(pune).empty());
+}
+
+TEST_CASE_METHOD(ThreeSites, "a node that leaves does not wait for ever for bytes that are lost") {
+  write(oslo, "f", Bytes(1000, 'x'));
+  cluster.settle();
+  Random random(1);
+  for (Host* server : {&oslo, &lima, &pune}) {
+    REQUIRE(server->disk().flip_bit(random));
+    REQUIRE(server->node().chunks().check(std::nullopt, SIZE_MAX).damaged == 1);
+  }
+  cluster.run_for(3s);
+  CHECK_THAT(remove(pune, pune).error().what, Contains("lacks file data") && Contains("--force"));
+}
+
 TEST_CASE_METHOD(ThreeSites, "a removal needs force while most servers are out of reach") {
   cluster.partition({{&lima, &pune}});
   cluster.run_for(10s);
