@@ -50,7 +50,7 @@ TEST_CASE_METHOD(ThreeSites, "a node that leaves does not wait for ever for byte
   cluster.settle();
   Random random(1);
   for (Host* server : {&oslo, &lima, &pune}) {
-    REQUIRE(server->disk().flip_bit(random));
+    REQUIRE(server->disk().lose_segment(random));
     REQUIRE(server->node().chunks().check(std::nullopt, SIZE_MAX).damaged == 1);
   }
   cluster.run_for(3s);
