@@ -29,8 +29,8 @@ bool is_idle(const Host* host, bool is_whole) {
   const Status status = host->inspect().status();
   return status.queue_patches == 0 && status.waiting_patches == 0 && status.kept_patches == 0 &&
          (!is_whole || (status.chunks.missing_chunks == 0 && is_at_rest(status.cache))) &&
-         std::ranges::all_of(status.removed, &RemovedStatus::is_final) &&
-         !(status.has_graves && status.history_seconds == 0);
+         std::ranges::all_of(status.removed, &RemovedStatus::is_final) && !status.has_graves &&
+         !status.is_sweeping && (status.history_states == 0 || status.history_seconds > 0);
 }
 
 }  // namespace

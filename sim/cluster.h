@@ -60,7 +60,7 @@ class Cluster {
   void sync(const std::vector<Host*>& hosts);
   void sync() { sync(members()); }
   // Until nothing is left to do: no patch is queued or kept, no chunk is missing, no twin copy is
-  // left to remove, and if the volume keeps no history, the dead are collected.
+  // left to remove, the dead are collected, and so is history if the volume keeps none.
   void settle();
 
   std::vector<Host*> members();

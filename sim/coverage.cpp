@@ -76,6 +76,13 @@ constexpr auto kNames = std::to_array<std::string_view>({
     "full cache",
     "pin",
     "cache away too long",
+    "lock",
+    "token moved",
+    "token forced",
+    "snapshot",
+    "unsettled snapshot",
+    "state in history",
+    "state yielded",
 });
 static_assert(kNames.size() == kConflictRows + kEvents);
 

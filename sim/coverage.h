@@ -59,8 +59,15 @@ enum class Event : std::uint8_t {
   full_cache,
   pin,
   lapse,
+  lock,
+  moved_token,
+  forced_token,
+  snapshot,
+  unsettled_snapshot,
+  earlier_state,
+  yielded_state,
 };
-constexpr std::size_t kEvents = static_cast<std::size_t>(Event::lapse) + 1;
+constexpr std::size_t kEvents = static_cast<std::size_t>(Event::yielded_state) + 1;
 
 // What a user did, in the terms of the table of conflicts.
 struct Act {

@@ -108,6 +108,15 @@ void History::check_fold(const Host& host) const {
                     *difference);
   }
   visible_rows(tree);
+  check_usage(tree, host.inspect().queue().usage());
+}
+
+MemoryTree History::fold_before(const Host& host, const Stamp& moment) const {
+  MemoryTree tree;
+  for (const Issued* issued : between({}, shown(host))) {
+    if (issued->patch.stamp < moment) apply(issued->patch, tree);
+  }
+  return tree;
 }
 
 void History::checkpoint() {

@@ -47,15 +47,15 @@ class History final : public Observer {
   [[nodiscard]] std::uint64_t log_length(const Host& host) const {
     return logs_[host.index()].size();
   }
-  [[nodiscard]] const Patch& last_patch(const Host& host) const {
-    return logs_[host.index()].back().patch;
-  }
   // In queue order.
   [[nodiscard]] std::vector<const Issued*> between(const Progress& after,
                                                    const Progress& through) const;
 
   // The host's rows are those that sorting and folding the patches that it shows gives.
   void check_fold(const Host& host) const;
+
+  // Of the patches that the host shows, and that are earlier than `moment`.
+  [[nodiscard]] MemoryTree fold_before(const Host& host, const Stamp& moment) const;
 
   // Checks the fold of all patches: its tree is valid, shows the same with and without the Collect
   // patches, and passes the oracles of fates.h. Later folds start from it.

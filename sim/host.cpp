@@ -231,7 +231,10 @@ void Host::step() {
   if (effects.contacts) contacts_ = *std::move(effects.contacts);
   for (Frame& frame : effects.sends) world_.network.send(*this, std::move(frame));
   if (effects.commit) start_commit(*effects.commit);
-  if (kernel_) kernel_->drop(effects.tidied);
+  if (!effects.tidied.empty()) {
+    kernel().drop(effects.tidied);
+    node().volume().note_dropped();
+  }
   if (effects.shown) {
     kernel().drop(*effects.shown);
     kernel().set_caching(true);

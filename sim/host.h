@@ -95,6 +95,7 @@ class Host final : public Endpoint, public Clock {
   [[nodiscard]] bool is_ready() const { return is_ready_; }
   [[nodiscard]] bool is_mounted() const { return kernel_.has_value(); }
   [[nodiscard]] bool is_committing() const { return committing_; }
+  [[nodiscard]] std::uint64_t crashes() const { return crashes_; }
 
   // Requires: is_up(). The node steps as soon as time runs again.
   Node& node();

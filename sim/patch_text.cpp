@@ -73,6 +73,18 @@ std::string text(const Remove& remove) {
 }
 std::string text(const Acknowledge& /*acknowledge*/) { return "acknowledge"; }
 std::string text(const Settings& /*settings*/) { return "settings"; }
+std::string text(const Snapshot& snapshot) {
+  return snapshot.deletes ? "delete a snapshot" : "snapshot";
+}
+std::string text(const Forget& forget) {
+  return fmt::format("forget through {}, with {} gaps", text(forget.through), forget.gaps.size());
+}
+
+std::string text(const MoveToken& token) {
+  constexpr std::array kMoves{"ask for", "give", "take", "give all created with"};
+  return fmt::format("{} the token of {}, to {}", kMoves.at(static_cast<std::size_t>(token.move)),
+                     text(token.inode), text(token.to));
+}
 
 }  // namespace
 

@@ -12,8 +12,9 @@ namespace {
 
 std::string describe_key(ByteView key) {
   static constexpr std::array kKinds{
-      "",      "inode", "link",   "version", "body",     "listing", "subdirectories", "settings",
-      "entry", "name",  "extent", "xattr",   "conflict", "grave",   "beginning"};
+      "",          "inode", "link",  "version", "body",    "listing",  "subdirectories",
+      "settings",  "entry", "name",  "extent",  "xattr",   "conflict", "grave",
+      "beginning", "token", "moved", "estate",  "snapshot"};
   const auto id = key_part<Id>(key);
   return fmt::format("the {} row of {:x}.{}{}", kKinds.at(static_cast<std::size_t>(kind_of(key))),
                      id.incarnation, id.number,
@@ -118,7 +119,8 @@ class Walk {
   }
 
   void file(Id id) {
-    const Id version_id = inode(id).version;
+    const Inode row = inode(id);
+    const Id version_id = row.version;
     auto version = get<Version>(version_id);
     require(!version.replaced && inode_of(tree_, version) == id, version_id, Kind::version,
             "is not that of its inode");
@@ -130,8 +132,8 @@ class Walk {
       end = extent.end();
       filled += extent.length;
     }
-    require(end <= version.size && filled == version.filled, version_id, Kind::version,
-            "does not match its extents");
+    require(end <= version.size && filled == version.filled && filled == row.filled, version_id,
+            Kind::version, "does not match its extents");
     save(visible_, version_id, version);
     save(visible_, version.body, Body{id});
   }
@@ -161,13 +163,33 @@ MemoryTree visible_rows(const View& tree) { return Walk(tree).run(); }
 void check_nothing_dead(const View& tree) {
   const MemoryTree visible = visible_rows(tree);
   tree.scan({}, {}, [&](Row row) {
-    const bool is_lasting =
-        kind_of(row.key) == Kind::settings || kind_of(row.key) == Kind::beginning;
+    const Kind kind = kind_of(row.key);
+    const auto has_file = [&](std::size_t at) {
+      return find<Inode>(visible, key_part<Id>(row.key, at)).has_value();
+    };
+    const bool is_lasting = kind == Kind::settings || kind == Kind::beginning ||
+                            kind == Kind::estate || kind == Kind::snapshot ||
+                            (kind == Kind::token && has_file(0)) ||
+                            (kind == Kind::moved && has_file(kGroupBytes));
     if (!is_lasting && !visible.get(row.key)) {
       throw Violation("collection", "{} is never collected", describe_key(row.key));
     }
     return true;
   });
+}
+
+void check_usage(const View& tree, const Usage& usage) {
+  std::map<std::uint32_t, Tally> sums;
+  tree.scan({}, {}, [&](Row row) {
+    const Inode inode = kind_of(row.key) == Kind::inode ? decode_stored<Inode>(row.value) : Inode{};
+    if (inode.names == 0) return true;
+    Tally& sum = sums[inode.uid];
+    ++(inode.is_directory() ? sum.directories : sum.files);
+    sum.bytes += load<Version>(tree, inode.version).filled;
+    return true;
+  });
+  if (sums != usage.by_owner())
+    throw Violation("usage", "the counts are not the sums over the tree");
 }
 
 }  // namespace patchfs::sim

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "queue/usage.h"
 #include "tree/view.h"
 
 namespace patchfs::sim {
@@ -17,5 +18,8 @@ MemoryTree visible_rows(const View& tree);
 
 // Throws a Violation if any other row is left. Requires: every grave has been collected.
 void check_nothing_dead(const View& tree);
+
+// Throws a Violation unless it is the sum over the tree.
+void check_usage(const View& tree, const Usage& usage);
 
 }  // namespace patchfs::sim

@@ -4,6 +4,8 @@
 
 #include "sim/caches.h"
 #include "sim/churn.h"
+#include "sim/lockers.h"
+#include "sim/pasts.h"
 #include "sim/patch_text.h"
 #include "sim/rows.h"
 #include "sim/violation.h"
@@ -28,6 +30,7 @@ Tuning any_tuning(Random& random) {
   shrink(tuning.max_commit_delay, 40ms, 20ms);
   shrink(tuning.collect_delay, 300ms, 20ms);
   shrink(tuning.graves_per_patch, 4, 1);
+  shrink(tuning.thinning_age, 3s, 500ms);
   shrink(tuning.chunks.segment_bytes, 4 * kKiB, 200);
   shrink(tuning.chunks.cache_bytes, 2 * kKiB, 0);
   shrink(tuning.queue.batch_bytes, 1 * kKiB, 1);
@@ -46,6 +49,9 @@ Tuning any_tuning(Random& random) {
   shrink(tuning.volume.join_bytes, 200, 8);
   shrink(tuning.volume.join_delay, 10ms, 0ms);
   shrink(tuning.volume.compare_bytes, 256, 16);
+  shrink(tuning.volume.token_tenure, 5ms, 1ms);
+  // A calm must not end before the tokens have returned.
+  tuning.volume.token_idleness = random.one_of<Duration>({200ms, 20ms});
   return tuning;
 }
 
@@ -57,7 +63,9 @@ class Run {
         cluster_(random_.next()),
         witness_{Trace(cluster_.timeline(), echo), History(cluster_.hosts())},
         workload_(random_, witness_),
-        caches_(random_, cluster_, witness_) {}
+        caches_(random_, cluster_, witness_),
+        lockers_(random_, cluster_, witness_),
+        pasts_(random_, cluster_, witness_) {}
 
   Report perform() {
     try {
@@ -208,10 +216,14 @@ class Run {
     workload_.vary();
     faults_->vary();
     churn_->vary();
+    pasts_.vary();
+    const bool locks = random_.one_in(2);
     const Duration pause = random_.one_of<Duration>({2ms, 10ms, 30ms, 100ms});
     while (report_.operations < until_operations) {
       faults_->tick();
       churn_->tick();
+      pasts_.tick();
+      if (locks) lockers_.tick();
       if (random_.one_in(8) && invite(hosts()[random_.below(hosts().size())])) {
         witness_.coverage.add(Event::late_join);
       }
@@ -242,6 +254,7 @@ class Run {
 
   void calm(bool is_last) {
     witness_.trace.add("calm");
+    lockers_.release_all();
     faults_->mend();
     if (!witness_.model && random_.one_in(4)) churn_->strand_cache([&](User& user) { work(user); });
     for (User& user : users_) {
@@ -258,6 +271,8 @@ class Run {
         user.close(user.open_files().back());
       }
     }
+    pasts_.wind_down(is_last);
+    if (random_.one_in(3)) lockers_.check_all_can_lock();
     cluster_.settle();
     if (Host* host = std::exchange(damaged_, nullptr); host && host->is_ready()) repair(*host);
     judge(is_last);
@@ -299,6 +314,7 @@ class Run {
       if (!host.is_ready()) continue;
       witness_.history.check_fold(host);
       check_drained(host);
+      pasts_.judge(host);
       if (host.options().cache_bytes) caches_.judge(host);
       if (!host.is_mounted() || (first && !is_last)) continue;
       host.set_read_patience(host.options().cache_bytes ? 10s : 0s);
@@ -370,6 +386,8 @@ class Run {
   std::vector<std::size_t> sponsors_;
   Workload workload_;
   Caches caches_;
+  Lockers lockers_;
+  Pasts pasts_;
   std::optional<Faults> faults_;
   std::optional<Churn> churn_;
   User* last_user_ = nullptr;

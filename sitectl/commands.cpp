@@ -5,11 +5,9 @@
 
 #include "core/units.h"
 #include "daemon/files.h"
-#include "daemon/requests.h"
-#include "sitectl/connection.h"
+#include "sitectl/ask.h"
 #include "sitectl/reports.h"
 #include "sitectl/terminal.h"
-#include "sitectl/volume_path.h"
 
 namespace patchfs::commands {
 namespace {
@@ -17,56 +15,16 @@ namespace {
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
-constexpr Duration kPatience = std::chrono::seconds(30);
-
-void ignore(const Json& /*progress*/) {}
-
-Result<Json> ask(const fs::path& directory, std::string_view command, Json request = {},
-                 absl::FunctionRef<void(const Json&)> on_progress = ignore,
-                 Duration patience = kPatience) {
-  request["version"] = kControlVersion;
-  request["command"] = command;
-  Result<Connection> connection = Connection::open(
-      directory, request.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n', patience);
-  PATCHFS_TRY(connection);
-  while (true) {
-    const Result<std::string> line = connection->read_line();
-    PATCHFS_TRY(line);
-    Json reply = Json::parse(*line);
-    if (reply.contains("error")) return fail(Error{std::errc::io_error, reply["error"]});
-    if (reply.contains("result")) return std::move(reply["result"]);
-    on_progress(reply.at("progress"));
-  }
-}
-
 std::int64_t milliseconds(Duration duration) {
   return std::chrono::ceil<std::chrono::milliseconds>(duration).count();
-}
-
-// In ASCII, so that no name can drive a terminal.
-void print_json(const Json& json) { fmt::print("{}\n", json.dump(2, ' ', true)); }
-
-Result<Json> ask_about(const fs::path& directory, std::string_view command, const fs::path& path,
-                       absl::FunctionRef<void(const Json&)> on_progress = ignore) {
-  const Result<Json> status = ask(directory, "status");
-  PATCHFS_TRY(status);
-  const Json& mount_point = status->at("mount_point");
-  const Result<Bytes> inside =
-      volume_path(path, mount_point.is_null() ? "" : mount_point.get<std::string>());
-  PATCHFS_TRY(inside);
-  return ask(directory, command,
-             {{"path", std::vector<std::uint8_t>(inside->begin(), inside->end())}}, on_progress)
-      .map_error([&](const Error& error) {
-        return Error{error.code,
-                     fmt::format("cannot {} {}: {}", command, printable_path(path), error.what)};
-      });
 }
 
 Result<void> bring_here(const fs::path& directory, std::string_view command, const fs::path& path,
                         std::string_view done) {
   ProgressLine line;
-  const Result<Json> result = ask_about(
-      directory, command, path, [&](const Json& progress) { line.show(pin_progress(progress)); });
+  const Result<Json> result =
+      ask_about(directory, command, path, LastLink::followed, {},
+                [&](const Json& progress) { line.show(pin_progress(progress)); });
   PATCHFS_TRY(result);
   line.show("");
   fmt::print("{} {}: {}.\n", done, printable_path(path), format_size(result->at("bytes")));
@@ -163,7 +121,7 @@ Result<void> prefetch(const fs::path& directory, const fs::path& path) {
 }
 
 Result<void> unpin(const fs::path& directory, const fs::path& path) {
-  return ask_about(directory, "unpin", path).map([&](const Json& pins) {
+  return ask_about(directory, "unpin", path, LastLink::followed).map([&](const Json& pins) {
     fmt::print("{} {}.\n", pins == 0 ? "Nothing was pinned in" : "Unpinned", printable_path(path));
   });
 }

@@ -33,4 +33,22 @@ Result<void> get(const std::filesystem::path& directory, const std::optional<std
 Result<void> set(const std::filesystem::path& directory, const std::string& key,
                  const std::string& value);
 
+// In history_commands.cpp.
+Result<void> create_snapshot(const std::filesystem::path& directory, const std::string& name);
+Result<void> delete_snapshot(const std::filesystem::path& directory, const std::string& name);
+Result<void> list_snapshots(const std::filesystem::path& directory, Format format);
+Result<void> log(const std::filesystem::path& directory, const std::filesystem::path& path,
+                 Format format);
+struct Restore {
+  std::string at;
+  std::optional<std::string> to;
+  bool deletes = false;
+};
+Result<void> restore(const std::filesystem::path& directory, const std::filesystem::path& path,
+                     const Restore& options);
+
+// In lock_commands.cpp.
+Result<void> locks(const std::filesystem::path& directory, Format format);
+Result<void> unlock(const std::filesystem::path& directory, const std::filesystem::path& path);
+
 }  // namespace patchfs::commands

@@ -73,6 +73,8 @@ class CommandLine {
     add_reports();
     add_sync();
     add_pins();
+    add_locks();
+    add_history();
     add_settings();
   }
 
@@ -217,11 +219,23 @@ class CommandLine {
     add_text(dial, "ADDRESS", value_, "", "HOST:PORT")->required();
   }
 
+  CLI::App& add_json(CLI::App& command) {
+    const auto choose = [this] { format_ = commands::Format::json; };
+    command.add_flag_callback("--json", choose, "Print JSON, for scripts");
+    return command;
+  }
+
+  CLI::Option* add_path(CLI::App& command) {
+    return add_text(command, "PATH", value_, "", "Inside the mount, or from the volume's root")
+        ->required();
+  }
+
+  static const std::string& checked_path(const std::string& path) {
+    if (path.empty()) throw WrongUsage("PATH is empty\nGive / for the whole volume.");
+    return path;
+  }
+
   void add_reports() {
-    const auto add_json = [this](CLI::App& command) {
-      const auto choose = [this] { format_ = commands::Format::json; };
-      command.add_flag_callback("--json", choose, "Print JSON, for scripts");
-    };
     add_json(add("status", "Show how the node and its peers are doing", "",
                  [this] { return commands::status(directory_, format_); }));
     add_json(add("conflicts", "List the conflict copies, each with its winner", "",
@@ -242,16 +256,50 @@ class CommandLine {
 
   void add_pins() {
     const auto add_one = [this](const std::string& name, const std::string& summary, auto* act) {
-      CLI::App& command = add(name, summary, " projects/bridge", [this, act] {
-        if (value_.empty()) throw WrongUsage("PATH is empty\nGive / for the whole volume.");
-        return act(directory_, value_);
-      });
-      add_text(command, "PATH", value_, "", "Inside the mount, or from the volume's root")
-          ->required();
+      add_path(add(name, summary, " projects/bridge",
+                   [this, act] { return act(directory_, checked_path(value_)); }));
     };
     add_one("pin", "Keep a file or a tree in this cache, and current", commands::pin);
     add_one("unpin", "Let this cache evict it again", commands::unpin);
     add_one("prefetch", "Fetch a file or a tree into this cache once", commands::prefetch);
+  }
+
+  void add_locks() {
+    add_json(add("locks", "Show who holds or waits for a lock", "",
+                 [this] { return commands::locks(directory_, format_); }));
+    add_path(add("unlock", "Take a file's lock token from a node that cannot be reached",
+                 " shop.db",
+                 [this] { return commands::unlock(directory_, checked_path(value_)); }));
+  }
+
+  void add_history() {
+    CLI::App& snapshot =
+        add("snapshot", "Create, delete or list snapshots", " create before-upgrade", [this] {
+          if ((value_ == "list") == name_.has_value())
+            throw WrongUsage("wrong usage\nGive `create NAME`, `delete NAME` or `list`.");
+          if (!name_) return commands::list_snapshots(directory_, format_);
+          return (value_ == "create" ? commands::create_snapshot : commands::delete_snapshot)(
+              directory_, *name_);
+        });
+    add_text(snapshot, "ACTION", value_, "", "What to do")
+        ->required()
+        ->check(CLI::IsMember({"create", "delete", "list"}));
+    add_text(add_json(snapshot), "NAME", name_, "", "Its directory in .snapshots");
+
+    add_path(
+        add_json(add("log", "Show which site changed or deleted a file, and when", " plan.txt",
+                     [this] { return commands::log(directory_, checked_path(value_), format_); })));
+
+    CLI::App& restore =
+        add("restore", "Bring back a file or a tree as it was", " projects --at '2h ago'", [this] {
+          if (restore_.to) checked_path(*restore_.to);
+          return commands::restore(directory_, checked_path(value_), restore_);
+        });
+    add_path(restore);
+    add_text(restore, "--at", restore_.at, "SNAPSHOT|TIME", "Such as 09:30 or '2030-01-15 09:30'")
+        ->required();
+    add_text(restore, "--to", restore_.to, "PATH", "Where to put it (default: where it was)");
+    restore.add_flag("--delete", restore_.deletes, "Also delete what was not there then");
   }
 
   void add_settings() {
@@ -290,6 +338,7 @@ class CommandLine {
   commands::Format format_ = commands::Format::text;
   std::optional<std::string> key_;
   std::string value_;
+  commands::Restore restore_;
 };
 
 }  // namespace

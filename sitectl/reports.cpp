@@ -5,6 +5,7 @@
 #include <array>
 #include <ctime>
 
+#include "core/time_text.h"
 #include "core/units.h"
 #include "daemon/damage.h"
 #include "sitectl/terminal.h"
@@ -59,13 +60,7 @@ std::string absence(const Json& peer) {
 
 bool is_away(const Json& peer) { return !flag(peer, "connected") && peer.at("via").is_null(); }
 
-std::string utc(std::time_t seconds) {
-  std::tm parts{};
-  std::array<char, 64> time{};
-  if (gmtime_r(&seconds, &parts) != nullptr)
-    std::strftime(time.data(), time.size(), ", %F %T UTC", &parts);
-  return time.data();
-}
+std::string utc(std::int64_t seconds) { return ", " + format_time({seconds}); }
 
 // Those that are gone and done with are left to --json.
 std::string removed_block(const Json& member) {
@@ -145,6 +140,9 @@ std::string space_fields(const Json& status) {
                     "deleted and replaced data, " +
                         (history.count() == 0 ? "until every member has seen it go"
                                               : "for " + format_duration(history) + " of history"));
+  }
+  if (const std::uint64_t count = number(status, "snapshots"); count > 0) {
+    fields += field("held", "what has changed since " + count_of(count, "snapshot", "snapshots"));
   }
   if (const std::uint64_t dead = number(status, "dead_bytes"); dead > 0) {
     fields += field("held", format_size(dead) + " that nothing needs, until it is compacted");
@@ -231,9 +229,18 @@ std::string advice(const Json& status, const std::string& directory) {
         "Connect or remove the members that are away, or free space on the disk.\n";
   } else if (flag(status, "full") && raw_text(status, "commit_error").empty()) {
     lines += "The disk is full, so new data is refused. Delete files, or free space on it.\n";
+  }
+  const auto cramped = peers_where(status, [](const Json& peer) { return flag(peer, "cramped"); });
+  if (flag(status, "cramped") || !cramped.empty()) {
     if (flag(status, "keeps_old_data") && number(status, "history_seconds") > 0) {
-      lines += fmt::format("To let go of deleted data: sitectl set {} history 0\n", directory);
+      lines += fmt::format(
+          "The disk {}runs short, so history keeps only the oldest state of each file. Add space, "
+          "or shorten it.\n"
+          "To let go of all deleted data: sitectl set {} history 0\n",
+          flag(status, "cramped") ? "" : "of " + list_of(cramped) + " ", directory);
     }
+    if (number(status, "snapshots") > 0)
+      lines += fmt::format("To let go of a snapshot: sitectl snapshot {} delete NAME\n", directory);
   }
   if (number(status, "conflicts") > 0) {
     lines += fmt::format("To list the conflicts: sitectl conflicts {}\n", directory);

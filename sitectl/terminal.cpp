@@ -25,7 +25,7 @@ std::string count_of(std::uint64_t count, std::string_view one, std::string_view
 
 std::string shell_word(const std::string& name) {
   const auto is_plain = [](char letter) {
-    return absl::ascii_isalnum(letter) || absl::StrContains("._-", letter);
+    return absl::ascii_isalnum(letter) || absl::StrContains("._-/", letter);
   };
   if (std::ranges::all_of(name, is_plain)) return name;
   return "'" + absl::StrReplaceAll(printable(name), {{"'", R"('\'')"}}) + "'";

@@ -17,7 +17,15 @@ std::optional<fs::path> part_below(const fs::path& top, const fs::path& path) {
 
 }  // namespace
 
-Result<Bytes> volume_path(const fs::path& given, const fs::path& mount_point) {
+Result<Bytes> volume_path(const fs::path& given, const fs::path& mount_point, LastLink last) {
+  if (const fs::path name = given.filename();
+      last == LastLink::kept && !name.empty() && name != "." && name != ".." &&
+      (part_below(mount_point, given) != "." ||
+       part_below(mount_point, given.parent_path() / "."))) {
+    return volume_path(given.has_parent_path() ? given.parent_path() : ".", mount_point,
+                       LastLink::followed)
+        .map([&](const Bytes& above) { return (fs::path(above) / name).native(); });
+  }
   std::optional<fs::path> path = part_below(mount_point, given);
   const fs::path from_root = mount_point / given.relative_path();
   if (!path || (!is_present(given) && is_present(from_root))) {

@@ -1,12 +1,12 @@
 # One library a folder, from the bottom up. Each includes only those above it in this list.
 patchfs_library(core core patchfs_schema fmt::fmt tl::expected
-  absl::btree absl::flat_hash_map absl::flat_hash_set absl::function_ref)
+  absl::btree absl::flat_hash_map absl::flat_hash_set absl::function_ref absl::strings absl::time)
 patchfs_library(crypto crypto patchfs_core PkgConfig::openssl PkgConfig::sodium PkgConfig::xxhash)
 patchfs_library(store store patchfs_core PkgConfig::lmdb PkgConfig::xxhash)
 patchfs_library(chunks chunks patchfs_store patchfs_crypto PkgConfig::zstd)
 patchfs_library(tree tree patchfs_store patchfs_crypto)
 patchfs_library(queue queue patchfs_tree patchfs_chunks)
-patchfs_library(sync sync patchfs_queue absl::strings)
+patchfs_library(sync sync patchfs_queue)
 patchfs_library(volume volume patchfs_queue)
 patchfs_library(cache cache patchfs_sync patchfs_volume)
 patchfs_library(node node patchfs_cache)

@@ -161,6 +161,7 @@ Pins::News Pins::news_of(const Patch& own) const {
                           add_range(append.inode,
                                     size - std::min(size, total_length(append.extents)), size);
                         },
+                        [&](const Create& create) { add_range(own.id, 0, create.size); },
                         [&](const HardLink& link) { add_range(link.inode, 0, UINT64_MAX); },
                         [&](const Rename& rename) {
                           add_move(rename.move);

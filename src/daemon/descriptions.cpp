@@ -28,6 +28,7 @@ Json describe(const PeerStatus& peer) {
   json["behind_patches"] = peer.behind_patches;
   json["missing_chunks"] = peer.missing_chunks;
   json["full"] = peer.full;
+  json["cramped"] = peer.cramped;
   json["holds_queue"] = peer.holds_queue;
   json["holds_space"] = peer.holds_space;
   json["agrees"] = or_null(peer.agrees);
@@ -67,9 +68,16 @@ Json describe(const CacheStatus& cache, const std::vector<Bytes>& pinned_paths) 
 }  // namespace
 
 // JSON holds only UTF-8, so a path also comes in an escaped form that loses nothing.
-void add_path(Json& object, ByteView path) {
-  object["path"] = path;
-  object["path_escaped"] = printable(path);
+void add_path(Json& object, ByteView path, const std::string& key) {
+  object[key] = path;
+  object[key + "_escaped"] = printable(path);
+}
+
+Json describe_author(const Node& node, NodeId author, Time time) {
+  const Log* log = node.logs().find(author);
+  return {{"node", node.logs().name_of(author)},
+          {"site", log == nullptr ? "unknown" : log->member.site},
+          {"time", time.seconds}};
 }
 
 Json describe_status(const Requests::Context& context) {
@@ -87,7 +95,12 @@ Json describe_status(const Requests::Context& context) {
   json["waiting_patches"] = status.waiting_patches;
   json["kept_patches"] = status.kept_patches;
   json["retired_patches"] = status.retired_patches;
-  json["keeps_old_data"] = status.has_graves;
+  json["keeps_old_data"] = status.has_graves || status.history_states > 0 || status.is_sweeping;
+  json["history_states"] = status.history_states;
+  json["history_since"] = status.history_since ? Json(status.history_since->seconds) : Json();
+  json["collecting"] = status.has_graves || status.is_sweeping;
+  json["snapshots"] = status.snapshots;
+  json["cramped"] = status.cramped;
   json["history_seconds"] = status.history_seconds;
   json["conflicts"] = status.conflicts;
   json["stored_bytes"] = status.chunks.stored_bytes;

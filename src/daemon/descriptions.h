@@ -3,6 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/ids.h"
 #include "daemon/requests.h"
 
 namespace patchfs {
@@ -12,7 +13,8 @@ nlohmann::json or_null(const std::optional<T>& value) {
   return value ? nlohmann::json(*value) : nlohmann::json();
 }
 
-void add_path(nlohmann::json& object, ByteView path);
+void add_path(nlohmann::json& object, ByteView path, const std::string& key = "path");
+nlohmann::json describe_author(const Node& node, NodeId author, Time time);
 nlohmann::json describe_status(const Requests::Context& context);
 nlohmann::json describe_version(ByteView path, const std::string& site, Time time);
 

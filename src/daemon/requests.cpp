@@ -8,6 +8,7 @@
 #include "core/units.h"
 #include "daemon/descriptions.h"
 #include "daemon/files.h"
+#include "daemon/handlers.h"
 #include "daemon/layout.h"
 #include "daemon/setting_keys.h"
 #include "daemon/tasks.h"
@@ -17,7 +18,8 @@ namespace {
 
 using Json = nlohmann::json;
 using Context = Requests::Context;
-using Started = Result<tasks::Task>;
+using handlers::bytes_in;
+using handlers::Started;
 
 Result<Duration> read_duration(const Json& milliseconds) {
   constexpr std::chrono::milliseconds kLongest = std::chrono::years(100);
@@ -121,28 +123,22 @@ Started set(const Context& context, const Json& request) {
   return tasks::answer_once_durable(context, Json());
 }
 
-// It comes as numbers, since JSON holds only UTF-8.
-Bytes path_in(const Json& request) {
-  const auto bytes = request.at("path").get<std::vector<std::uint8_t>>();
-  return {bytes.begin(), bytes.end()};
-}
-
 template <Pinner::Term kTerm>
 Started pin(const Context& context, const Json& request) {
-  Result<Pinner> pinner = Pinner::begin(context.node, path_in(request), kTerm);
+  Result<Pinner> pinner = Pinner::begin(context.node, bytes_in(request), kTerm);
   PATCHFS_TRY(pinner);
   return tasks::pin(context, *std::move(pinner));
 }
 
 Started unpin(const Context& context, const Json& request) {
-  const Result<std::size_t> pins = Pinner::unpin(context.node, path_in(request));
+  const Result<std::size_t> pins = Pinner::unpin(context.node, bytes_in(request));
   PATCHFS_TRY(pins);
   return tasks::answer_once_durable(context, *pins);
 }
 
 struct Command {
   std::string_view name;
-  Started (*start)(const Context&, const Json&);
+  handlers::Handler* start;
   bool needs_volume = true;
 };
 
@@ -159,6 +155,13 @@ constexpr std::array kCommands{
     Command{"pin", pin<Pinner::Term::for_good>},
     Command{"prefetch", pin<Pinner::Term::once>},
     Command{"unpin", unpin},
+    Command{"create snapshot", handlers::create_snapshot},
+    Command{"delete snapshot", handlers::delete_snapshot},
+    Command{"list snapshots", handlers::list_snapshots},
+    Command{"log", handlers::log},
+    Command{"restore", handlers::restore},
+    Command{"locks", handlers::locks},
+    Command{"unlock", handlers::unlock},
 };
 
 Started dispatch(const Context& context, const Json& request) {

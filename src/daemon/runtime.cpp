@@ -120,8 +120,9 @@ void Runtime::step() {
       takes_requests_ = !takes_requests_;
       poller_.change(mount_->fd(), takes_requests_ ? std::uint32_t{EPOLLIN} : 0);
     }
-  } else if (effects.withdraw) {
-    node().withdrawn();
+  } else if (effects.withdraw || !effects.tidied.empty()) {
+    if (effects.withdraw) node().withdrawn();
+    if (!effects.tidied.empty()) node().volume().note_dropped();
     wake_ = Instant::min();
   }
 

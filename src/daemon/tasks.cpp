@@ -5,6 +5,7 @@
 #include <array>
 
 #include "daemon/descriptions.h"
+#include "daemon/long_job.h"
 #include "node/verifier.h"
 
 namespace patchfs::tasks {
@@ -12,14 +13,6 @@ namespace {
 
 using Json = nlohmann::json;
 using Job = ControlServer::Job;
-
-constexpr Duration kProgressInterval = std::chrono::milliseconds(250);
-
-std::string reply(std::string_view kind, Json body) {
-  Json line;
-  line[kind] = std::move(body);
-  return line.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
-}
 
 class Answer final : public Job {
  public:
@@ -32,44 +25,6 @@ class Answer final : public Job {
 
  private:
   std::string line_;
-};
-
-// A job that reports its progress until it has an outcome.
-class LongJob : public Job {
- public:
-  explicit LongJob(const Context& context)
-      : context_(context), next_report_(context.clock.now() + kProgressInterval) {}
-
-  std::optional<Instant> advance(std::string& lines) final {
-    if (const std::optional<Result<Json>> outcome = work()) {
-      lines += *outcome ? reply("result", **outcome) : reply("error", outcome->error().what);
-      return std::nullopt;
-    }
-    if (const Instant now = context_.clock.now(); now >= next_report_ || has_news()) {
-      lines += reply("progress", progress());
-      next_report_ = now + kProgressInterval;
-    }
-    return std::min(next_report_, wake());
-  }
-
- protected:
-  [[nodiscard]] const Context& context() const { return context_; }
-
-  // Why `commit` is not becoming durable, if commits are failing.
-  [[nodiscard]] std::optional<Result<Json>> obstacle_to(CommitId commit) const {
-    const std::optional<Error>& error = context_.node.commit_error();
-    if (context_.node.durable() >= commit || !error) return std::nullopt;
-    return fail(*error);
-  }
-
- private:
-  virtual std::optional<Result<Json>> work() = 0;
-  virtual Json progress() { return {}; }
-  [[nodiscard]] virtual bool has_news() const { return false; }  // For a report at once.
-  [[nodiscard]] virtual Instant wake() const { return Instant::max(); }
-
-  Context context_;
-  Instant next_report_;
 };
 
 class AnswerOnceDurable final : public LongJob {

@@ -6,6 +6,7 @@
 #include <exception>
 
 #include "mount/coherence.h"
+#include "mount/lock_waiters.h"
 #include "mount/message.h"
 #include "mount/request.h"
 #include "mount/side_door.h"
@@ -24,9 +25,11 @@ struct Context {
   const Clock& clock;
   Coherence& coherence;
   Waiters& waiters;
+  LockWaiters& locks;
   const Notifier& notifier;
   SideDoor side_door;
   fuse_session* session = nullptr;
+  std::uint64_t handles = 0;  // Made so far.
   Message message;            // The request that is being handled.
   std::exception_ptr thrown;  // By a handler. To be thrown again, past libfuse.
 };
@@ -50,6 +53,7 @@ struct Callback<handler> {
 void add_name_calls(fuse_lowlevel_ops& operations);
 void add_attribute_calls(fuse_lowlevel_ops& operations);
 void add_data_calls(fuse_lowlevel_ops& operations);
+void add_lock_calls(fuse_lowlevel_ops& operations);
 
 // Shared among them.
 struct stat to_posix(const Stat& stat);

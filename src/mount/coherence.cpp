@@ -42,13 +42,14 @@ Instant Coherence::wake() const {
 }
 
 double Coherence::lease_name(FileId directory, ByteView name) {
-  if (withdrawal_) return 0;
+  if (withdrawal_ || is_past(directory)) return 0;
   unfenced_.insert(directory);
   if (unfenced_.size() > kMaxUnfenced) notifier_.send(Notifier::Line::general, take_fences());
   return may_name_copy(name) ? 0 : kLeaseSeconds;
 }
 
 double Coherence::lease_attributes(FileId file, const Stat& stat) {
+  if (is_past(file)) return 0;
   if (!withdrawal_) return kLeaseSeconds;
   // Even without a lease, old attributes that arrive late make the kernel ignore newer ones. That
   // matters where it goes on to read by the size.

@@ -8,10 +8,8 @@
 namespace patchfs {
 namespace {
 
-// A handle is one of these.
-constexpr std::uint64_t kCached = 0;
+// A handle is a number of its own, and this bit if it goes past the page cache.
 constexpr std::uint64_t kDirect = 1;
-
 constexpr std::size_t kSmallFileBytes = 256 * kKiB;
 
 // This saves the round trip of a read, and that for the attributes which a read makes the kernel
@@ -37,10 +35,10 @@ void on_open(Context& context, Request request, fuse_ino_t file, fuse_file_info*
   fuse_reply_open(request.take(), handle);
 }
 
-void on_release(Context& context, Request request, fuse_ino_t file, fuse_file_info* /*handle*/) {
+void on_release(Context& context, Request request, fuse_ino_t file, fuse_file_info* handle) {
   request.finish({});
   context.coherence.closed(FileId{file});
-  context.volume.close(FileId{file});
+  context.volume.close(FileId{file}, handle->fh);
 }
 
 void on_read(Context& context, Request request, fuse_ino_t file, std::size_t length, off_t offset,
@@ -54,7 +52,7 @@ void on_read(Context& context, Request request, fuse_ino_t file, std::size_t len
 // Clears what a write must clear and the kernel has not. Returns whether the mode changed.
 Result<bool> drop_privileges(Context& context, FileId file, const fuse_file_info& handle) {
   constexpr ByteView kCapabilities = "security.capability";
-  if (handle.fh == kDirect && context.volume.get_xattr(file, kCapabilities)) {
+  if ((handle.fh & kDirect) != 0 && context.volume.get_xattr(file, kCapabilities)) {
     PATCHFS_TRY(context.volume.remove_xattr(file, kCapabilities));
   }
   if (!context.message.drops_privileges()) return false;
@@ -71,7 +69,7 @@ void on_write(Context& context, Request request, fuse_ino_t id, const char* data
   const ByteView bytes(data, length);
   // Writeback borrows any handle, whose flags say nothing about it.
   const int flags = handle->writepage != 0 ? 0 : handle->flags;
-  const bool is_direct = handle->writepage == 0 && handle->fh == kDirect;
+  const bool is_direct = handle->writepage == 0 && (handle->fh & kDirect) != 0;
   const bool is_append = (flags & O_APPEND) != 0;
 
   const Result<bool> mode_changed = drop_privileges(context, file, *handle);
@@ -154,17 +152,20 @@ void on_copy(Context& context, Request request, fuse_ino_t from, off_t from_offs
 }  // namespace
 
 Result<void> open_handle(Context& context, FileId file, fuse_file_info& handle) {
+  if (is_past(file) && (handle.flags & O_ACCMODE) != O_RDONLY)
+    return fail(std::errc::read_only_file_system);
   PATCHFS_TRY(context.volume.open(file));
   context.coherence.opened(file);
   // The cache would split an append at a page's edge. Pages from before such a handle go now, so
   // that its writes need to drop only those that are cached later.
   const bool appends = (handle.flags & O_APPEND) != 0 && (handle.flags & O_ACCMODE) != O_RDONLY;
-  handle.fh = appends ? kDirect : kCached;
+  handle.fh = 2 * ++context.handles + (appends ? kDirect : 0);
   handle.direct_io = appends;
   handle.keep_cache = !appends;
   // The flush at close is what sends the pages that a mapping has changed, and only a handle that
-  // reads and writes can have one.
-  handle.noflush = (handle.flags & O_ACCMODE) != O_RDWR;
+  // reads and writes can have one. It also ends a process's range locks, but costs a round trip.
+  handle.noflush =
+      (handle.flags & O_ACCMODE) != O_RDWR && !context.volume.locks().are_ranges_used();
   return {};
 }
 

@@ -30,9 +30,10 @@ void on_handshake(void* /*userdata*/, fuse_conn_info* connection) {
   // Not WRITEBACK_CACHE: the kernel would ignore our sizes and times.
   // Not ATOMIC_O_TRUNC: it would truncate before the kernel's last checks, and outside its locks.
   // Not ASYNC_DIO: a process could not be killed while its O_DIRECT read waits for a peer.
-  connection->want = connection->capable &
-                     (FUSE_CAP_ASYNC_READ | FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_CACHE_SYMLINKS |
-                      FUSE_CAP_PARALLEL_DIROPS | FUSE_CAP_READDIRPLUS);
+  connection->want =
+      connection->capable & (FUSE_CAP_ASYNC_READ | FUSE_CAP_AUTO_INVAL_DATA |
+                             FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_PARALLEL_DIROPS |
+                             FUSE_CAP_READDIRPLUS | FUSE_CAP_POSIX_LOCKS | FUSE_CAP_FLOCK_LOCKS);
   connection->max_write = kMaxWriteBytes;
   connection->max_background = kMaxBackgroundRequests;
   connection->time_gran = 1;

@@ -19,6 +19,7 @@ fuse_lowlevel_ops operations() {
   add_name_calls(all);
   add_attribute_calls(all);
   add_data_calls(all);
+  add_lock_calls(all);
   return all;
 }
 
@@ -28,9 +29,11 @@ fuse_lowlevel_ops operations() {
 // before the unmount.
 struct Mount::Parts {
   Parts(Node& node, const Clock& clock)
-      : context{node, node.volume(), clock, coherence, waiters, notifier, SideDoor(node.volume())},
+      : context{node,    node.volume(), clock,    coherence,
+                waiters, locks,         notifier, SideDoor(node.volume())},
         coherence(notifier, node.volume(), clock, [&node] { node.withdrawn(); }),
-        waiters(node, clock, coherence) {}
+        waiters(node, clock, coherence),
+        locks(node.volume().locks(), coherence) {}
 
   // Runs the request, unless it must wait.
   bool try_handle(Message message);
@@ -40,6 +43,7 @@ struct Mount::Parts {
   Notifier notifier;
   Coherence coherence;
   Waiters waiters;
+  LockWaiters locks;
   std::optional<Backlog> backlog;
 
   bool is_step_due = false;
@@ -114,11 +118,13 @@ Result<void> Mount::on_event() { return parts_->notifier.on_event(); }
 
 void Mount::after_step(const Effects& effects) {
   parts_->coherence.after_step(effects.shown, effects.withdraw);
-  if (!effects.tidied.empty()) parts_->coherence.drop(effects.tidied);
+  if (!effects.tidied.empty())
+    parts_->coherence.drop(effects.tidied, [this] { parts_->context.volume.note_dropped(); });
+  const bool unlocked = parts_->locks.after_step();
   const bool read = parts_->waiters.after_step(effects.fetched);
   const bool handled =
       parts_->backlog->offer([&](Message message) { return parts_->try_handle(message); });
-  parts_->is_step_due = read || handled;
+  parts_->is_step_due = read || unlocked || handled;
 }
 
 Instant Mount::wake() const {

@@ -1,8 +1,6 @@
 // Issues the Collect patches that empty old graves.
 #pragma once
 
-#include <deque>
-
 #include "node/tuning.h"
 #include "queue/queue.h"
 
@@ -13,35 +11,23 @@ namespace patchfs {
 // it for all, which mostly keeps two from doing the same work. If it does not, any other will.
 class Collector {
  public:
-  Collector(Buffer& rows, Queue& queue, const Logs& logs, const Clock& clock, const Tuning& tuning);
+  Collector(Queue& queue, const Logs& logs, const Clock& clock, const Tuning& tuning);
 
-  // Issues at most one patch, for graves through `collectable` that history has let go. Returns
+  // Issues at most one patch, for graves through `collectable`. Returns
   // when to call again at the latest.
   Instant tick(const Stamp& collectable);
 
   [[nodiscard]] bool has_graves() const;
 
  private:
-  // History counts the time that has passed on this node, which no wrong clock can shorten.
-  struct Age {
-    Stamp stamp;
-    Instant collectable_since;
-  };
-
   [[nodiscard]] std::optional<Stamp> oldest_grave(const Stamp& through) const;
-  void age(const Stamp& collectable);
-  void save_ages();
-  bool collect_some();
+  bool collect_some(const Stamp& collectable);
 
-  Buffer& rows_;
   Queue& queue_;
   const Logs& logs_;
   const Clock& clock_;
   const Tuning& tuning_;
-  std::deque<Age> ages_;
-  Instant ages_saved_;
-  Stamp released_;  // By history.
-  Stamp emptied_;   // There is no grave through here.
+  Stamp emptied_;  // There is no grave through here.
   std::optional<Stamp> waiting_grave_;
   Instant waiting_since_;
   bool collecting_ = false;

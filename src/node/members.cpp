@@ -79,6 +79,40 @@ Result<void> Node::check_standing() const {
   return {};
 }
 
+bool Node::State::is_member() const {
+  const auto refuses = [](const auto& each) {
+    const Peer& peer = each.second;
+    return !peer.refusal.empty() && !peer.log.removal && !peer.log.member.keyless;
+  };
+  return !replicator.is_superseded() && !logs.own().removal &&
+         std::ranges::none_of(replicator.peers(), refuses);
+}
+
+bool Node::State::has_copier() const {
+  // A newcomer's first promise says that it has finished.
+  return std::ranges::any_of(invitations.newcomers(), [&](const Member& newcomer) {
+    const Log* log = logs.find(newcomer.id());
+    return log != nullptr && !log->removal && frontiers.latest(newcomer.id()).promise.serial == 0;
+  });
+}
+
+// The server that a cache talks to, if that has the key.
+std::optional<NodeId> Node::State::steward() const {
+  std::optional<NodeId> best;
+  for (const auto& [node, log] : logs.all()) {
+    if (log.is_server() && !log.member.keyless && reaches(node) &&
+        (!best || node == replicator.routes().home()))
+      best = node;
+  }
+  return best;
+}
+
+void Node::State::remove(Remove removal) {
+  removal.heir =
+      removal.node != logs.self() && !cache ? logs.self() : logs.first_server(removal.node);
+  issue(removal);
+}
+
 Result<NodeId> Node::find_member(std::string_view name) const {
   const std::string digits = absl::AsciiStrToLower(std::string(name));
   std::vector<NodeId> named;

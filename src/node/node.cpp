@@ -30,6 +30,8 @@ Node::State::State(const Environment& given)
             {given.clock, draw(given.seed, "incarnation"),
              [this](const Patch& patch) {
                if (cache) cache->issued(patch);
+               if (volume && std::holds_alternative<Create>(patch.change))
+                 volume->locks().note_created(patch.id.number);
                if (environment.on_issue) environment.on_issue(patch);
              }},
             given.tuning.queue),
@@ -41,7 +43,8 @@ Node::State::State(const Environment& given)
                  draw(given.seed, "streams"), given.tuning.sync),
       invitations(store.rows(), logs, queue.tree(), given.key, given.clock),
       absences(store.rows(), replicator, frontiers, given.clock, given.tuning.sync),
-      collector(store.rows(), queue, logs, given.clock, environment.tuning),
+      collector(queue, logs, given.clock, environment.tuning),
+      historian(store.rows(), queue, given.clock, environment.tuning),
       pacer(environment.tuning),
       disk(given.segments.space()),
       spare_bytes(given.database.spare_bytes()) {
@@ -50,8 +53,11 @@ Node::State::State(const Environment& given)
     work_due = {};
   };
   if (given.key != nullptr) {
-    volume.emplace(Volume::Parts{queue, logs, chunks, *given.key, given.clock, fetch},
-                   given.tuning.volume);
+    const Locks::Company company{[this](NodeId node) { return reaches(node); },
+                                 [this] { return is_member(); }, [this] { return steward(); }};
+    volume.emplace(
+        Volume::Parts{queue, logs, chunks, *given.key, given.clock, fetch, store.rows(), company},
+        given.tuning.volume);
   }
   open_cache();
   limit_volume();
@@ -86,6 +92,10 @@ bool Node::State::is_congested() const {
   return waiting_bytes() >= environment.tuning.buffer_bytes ||
          store.rows().writes().memory_bytes >=
              std::max(room_for_rows() / kCommitGrowth, kMinCommitBytes);
+}
+
+bool Node::State::is_cramped() const {
+  return !cache && space().free_bytes < reserve_of(disk.total_bytes);
 }
 
 // Even a deletion takes room until it retires. A long queue must leave enough for that.
@@ -189,6 +199,24 @@ SyncPoint Node::sync_point() {
 }
 
 void Node::set(const Settings& settings) { state_->issue(settings); }
+
+void Node::issue(const Snapshot& snapshot) { state_->issue(snapshot); }
+
+std::shared_ptr<void> Node::hold_retirement() {
+  std::shared_ptr<void> hold = state_->retirement_hold.lock();
+  if (!hold) state_->retirement_hold = hold = std::make_shared<bool>();
+  return hold;
+}
+
+const Queue& Node::queue() const { return state_->queue; }
+
+const Logs& Node::logs() const { return state_->logs; }
+
+const VolumeKey& Node::key() const { return *state_->environment.key; }
+
+bool Node::reaches(NodeId member) const {
+  return member == state_->logs.self() || state_->reaches(member);
+}
 
 const View& Node::tree() const { return state_->queue.tree(); }
 

@@ -45,7 +45,8 @@ struct Effects {
   // and whatever local calls have added to the changes.
   std::optional<Stale> shown;
   // Have it drop these too: the node has removed a needless copy, a write has brought one back, or
-  // a call has changed a file that the kernel knows under a second id.
+  // a call has changed a file that the kernel knows under a second id, or a restore or a lock calls
+  // for it. Unless it is empty, then call Volume::note_dropped.
   Stale tidied;
 
   bool fetched = false;  // Reads that waited for bytes may be tried again.
@@ -134,6 +135,15 @@ class Node {
   // Tells the other members where to dial this one, if that has changed.
   void advertise(const std::string& address);
   void set(const Settings& settings);
+  void issue(const Snapshot& snapshot);
+
+  // While the result lives nothing retires here. So the past stays as it is, and servers keep its
+  // bytes.
+  [[nodiscard]] std::shared_ptr<void> hold_retirement();
+  [[nodiscard]] const Queue& queue() const;
+  [[nodiscard]] const Logs& logs() const;
+  [[nodiscard]] const VolumeKey& key() const;  // Requires: it has one.
+  [[nodiscard]] bool reaches(NodeId member) const;
 
   [[nodiscard]] Status status() const;
   [[nodiscard]] std::optional<CacheStatus> cache_status() const;

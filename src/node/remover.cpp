@@ -43,7 +43,7 @@ Remover::Remover(Node& node, NodeId member, Manner manner)
       progressed_(began_) {
   const Log* log = state_.logs.find(member);
   if (log == nullptr || log->removal) {
-    if (log != nullptr && log->has_lapsed()) state_.issue(Remove{member});
+    if (log != nullptr && log->has_lapsed()) state_.remove({member});
     commit_ = node.flush();
     phase_ = Phase::saving;
     return;
@@ -74,7 +74,7 @@ Result<void> Remover::advance() {
   }
   // It may have lapsed meanwhile, and even have rejoined.
   if (const auto& removal = state_.logs.find(member_)->removal; !removal || !removal->revoked)
-    state_.issue(Remove{member_});
+    state_.remove({member_});
   commit_ = node_.flush();
   phase_ = Phase::saving;
   return {};

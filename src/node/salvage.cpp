@@ -25,7 +25,7 @@ Salvage::Salvage(Node& former, Node& node)
   const CommonPast::Side volume{state_.logs, node.tree()};
   findings_.is_partial |= past_.doubt(then, superseded_incarnation(former_.store.rows()), volume);
   findings_.is_partial |= past_.anticipate(then, volume);
-  state_.holds_retirement = state_.cache.has_value();
+  if (state_.cache) hold_ = node.hold_retirement();
   const auto has_unsent = [&](const auto& log) {
     return log.second.shown > past_.length_of(log.first);
   };
@@ -38,7 +38,6 @@ Salvage::Salvage(Node& former, Node& node)
 }
 
 Salvage::~Salvage() {
-  state_.holds_retirement = false;
   for (const ChunkId& chunk : pinned_) state_.chunks.unpin(chunk);
 }
 

@@ -59,6 +59,7 @@ class Salvage {
   Graft graft_;
   Phase phase_ = Phase::reuse;
   Findings findings_;
+  std::shared_ptr<void> hold_;
 
   std::optional<ChunkId> last_chunk_;
   std::vector<Id> directories_;  // Yet to be surveyed.

@@ -4,6 +4,7 @@
 #include "cache/cache.h"
 #include "node/absences.h"
 #include "node/collector.h"
+#include "node/historian.h"
 #include "node/node.h"
 #include "node/pacer.h"
 #include "store/store.h"
@@ -22,6 +23,11 @@ struct Node::State {
   [[nodiscard]] bool is_full() const { return space().free_bytes == 0; }
   [[nodiscard]] std::uint64_t room_for_rows() const { return disk.free_bytes + spare_bytes; }
   [[nodiscard]] bool is_jammed() const;
+  [[nodiscard]] bool is_cramped() const;  // It is a server, and will soon be full.
+  [[nodiscard]] bool has_copier() const;  // A newcomer that is still copying the record.
+  [[nodiscard]] std::optional<NodeId> steward() const;
+  [[nodiscard]] bool is_member() const;
+  void remove(Remove removal);
   [[nodiscard]] std::uint64_t room_for_peers() const;
   void limit_volume();
 
@@ -41,6 +47,8 @@ struct Node::State {
   bool show_patches(Effects& effects);
   [[nodiscard]] bool may_do_without(const ChunkId& chunk) const;
   bool retire_patches();
+  Instant tend_history();
+  bool tend_locks();
   Instant tend_cache();
   void remove_lapsed_caches();
   void ask_for_receipts();
@@ -62,6 +70,7 @@ struct Node::State {
   std::optional<Cache> cache;    // Empty on a server.
   Absences absences;
   Collector collector;
+  Historian historian;
   Pacer pacer;
 
   Commit frozen;
@@ -72,7 +81,9 @@ struct Node::State {
   Instant promise_due;
   bool invitations_changed = false;
   std::optional<SyncPoint> awaited;  // The latest, until all who can have given a receipt.
-  bool holds_retirement = false;
+  std::weak_ptr<void> retirement_hold;
+  std::uint64_t company_hash = 0;  // Of whom locks have last counted on.
+  Instant company_due;
   std::uint64_t showing_steps = 0;
 
   // While the kernel drops what upcoming patches make stale.

@@ -11,11 +11,6 @@ std::string problem_of(const Peer& peer) {
   return peer.split.empty() ? peer.mistake : peer.split;
 }
 
-std::string name_of(const Logs& logs, NodeId node) {
-  const Log* log = logs.find(node);
-  return log == nullptr ? "a member" : log->member.name;
-}
-
 // Of a peer that is not connected, the queue and its last report are the best guess.
 std::uint64_t count_behind(const Logs& logs, const Peer& peer) {
   std::uint64_t patches = 0;
@@ -98,20 +93,29 @@ std::vector<Bytes> Node::pinned_paths() const {
 Status Node::status() const {
   const State& state = *state_;
   const RecordSummary& record = state.queue.state().record;
-  Status status{.self = self(),
-                .joining = !is_ready(),
-                .copied_rows = state.copy.progress().value_or(CopyProgress{}).rows,
-                .queue_bytes = state.queue.state().bytes,
-                .retired_patches = record.patches,
-                .has_graves = state.collector.has_graves(),
-                .history_seconds = settings_of(tree()).history_seconds.value_or(0),
-                .max_absence_seconds =
-                    settings_of(tree()).max_absence_seconds.value_or(kDefaultMaxAbsence.count()),
-                .chunks = state.chunks.usage(),
-                .full = state.is_full(),
-                .jammed = state.is_jammed(),
-                .commit_error = commit_error().value_or(Error{}).what};
+  Status status{
+      .self = self(),
+      .joining = !is_ready(),
+      .copied_rows = state.copy.progress().value_or(CopyProgress{}).rows,
+      .queue_bytes = state.queue.state().bytes,
+      .retired_patches = record.patches,
+      .has_graves = state.collector.has_graves(),
+      .history_seconds = static_cast<std::uint64_t>(state.queue.settings().history().count()),
+      .max_absence_seconds =
+          settings_of(tree()).max_absence_seconds.value_or(kDefaultMaxAbsence.count()),
+      .chunks = state.chunks.usage(),
+      .full = state.is_full(),
+      .jammed = state.is_jammed(),
+      .commit_error = commit_error().value_or(Error{}).what};
   status.cache = cache_status();
+  status.cramped = state.is_cramped();
+  status.is_sweeping = state.queue.archive().has_chores();
+  for (const auto& [stamp, cut] : state.queue.archive().cuts()) {
+    if (cut.is_snapshot || cut.is_dropped) continue;
+    if (status.history_states++ == 0) status.history_since = time_of({.time_ns = cut.changed_ns});
+  }
+  scan_group(tree(), kVolume, Kind::snapshot,
+             [&](Row /*snapshot*/) { return ++status.snapshots > 0; });
   if (const Result<void> standing = check_standing(); !standing)
     status.outcast = standing.error().what;
   scan_group(tree(), kVolume, Kind::conflict, [&](Row /*copy*/) { return ++status.conflicts > 0; });
@@ -126,14 +130,14 @@ Status Node::status() const {
   for (const auto& [node, peer] : state.replicator.peers()) {
     const Log& log = peer.log;
     if (log.removal) {
-      status.removed.push_back({log.member, name_of(state.logs, log.removal->by), log.removal->time,
+      status.removed.push_back({log.member, state.logs.name_of(log.removal->by), log.removal->time,
                                 log.end.has_value(), !peer.refusal.empty(), log.has_lapsed()});
       continue;
     }
     const Promise& promise = state.frontiers.latest(node).promise;
     const Route route = state.replicator.routes().of(node);
     PeerStatus& theirs = status.peers.emplace_back(log.member, peer.connected);
-    if (!peer.connected && route.hops > 0) theirs.via = name_of(state.logs, *route.source);
+    if (!peer.connected && route.hops > 0) theirs.via = state.logs.name_of(*route.source);
     if (peer.heard) theirs.heard_ago = state.environment.clock.now() - *peer.heard;
     if (theirs.via.empty() || promise.highest < state.queue.state().highest) {
       theirs.behind_patches = count_behind(state.logs, peer);
@@ -148,6 +152,7 @@ Status Node::status() const {
     if (peer.connected && !peer.report.copy_after && peer.report.record.patches == record.patches) {
       theirs.agrees = peer.report.record.digest == record.digest;
     }
+    theirs.cramped = promise.cramped;
     theirs.problem = problem_of(peer);
   }
   std::ranges::stable_sort(status.peers, {},

@@ -23,6 +23,7 @@ Effects Node::step() {
   if (state.volume && is_ready()) {
     volume_due = state.volume->tick();
     effects.tidied = state.volume->take_tidied();
+    if (state.volume->locks().take_urgency()) flush();
   }
   if ((state.cache && state.cache->take_nudge()) || now >= state.work_due)
     state.work_due = state.work(effects);
@@ -52,10 +53,12 @@ Instant Node::State::work(Effects& effects) {
     wake = cache ? tend_cache() : Instant::max();
     const bool compacted = chunks.compact();
     if (volume) wake = std::min(wake, collector.tick(frontiers.collectable()));
+    wake = std::min(wake, tend_history());
+    const bool has_new_company = volume && tend_locks();
     if (volume && !cache) remove_lapsed_caches();
     ask_for_receipts();
     wake = std::min(wake, make_promise());
-    if (showed || retired || compacted) wake = now;
+    if (showed || retired || compacted || has_new_company) wake = now;
   }
   wake = std::min(wake,
                   replicator.send({is_congested(), is_full(), room_for_peers() / kRowsPerWireByte,
@@ -121,15 +124,38 @@ bool Node::State::show_patches(Effects& effects) {
 }
 
 bool Node::State::retire_patches() {
-  // A newcomer's first promise says that it has finished copying the record.
-  const bool is_copied = std::ranges::any_of(invitations.newcomers(), [&](const Member& newcomer) {
-    const Log* log = logs.find(newcomer.id());
-    return log != nullptr && !log->removal && frontiers.latest(newcomer.id()).promise.serial == 0;
-  });
-  const bool is_held = is_copied || holds_retirement || (cache && cache->holds_retirement());
+  const bool is_copied = has_copier();
+  const bool is_held =
+      is_copied || !retirement_hold.expired() || (cache && cache->holds_retirement());
   const bool retired = !is_held && queue.retire(frontiers.settled());
   frontiers.advance();
-  return logs.drop(frontiers.horizon()) || retired;
+  const bool swept = !is_copied && queue.archive().sweep(frontiers.horizon());
+  return logs.drop(frontiers.horizon()) || retired || swept;
+}
+
+Instant Node::State::tend_history() {
+  frontiers.set_cramped(is_cramped());
+  if (logs.first_server() != logs.self()) return Instant::max();
+  const auto is_any_cramped = [&] {
+    return std::ranges::any_of(logs.all(), [&](const auto& log) {
+      return !log.second.removal && frontiers.latest(log.first).promise.cramped;
+    });
+  };
+  if (std::optional<Forget> forget = historian.tick(is_any_cramped)) issue(*std::move(forget));
+  return historian.wake();
+}
+
+// A token may be due to a node that has come within reach, or from one whose log has ended.
+bool Node::State::tend_locks() {
+  const Instant now = environment.clock.now();
+  if (now < company_due) return false;
+  company_due = now + environment.tuning.sync.heartbeat / 10;
+  std::uint64_t hash = 0;
+  for (const auto& [node, log] : logs.all())
+    hash += checksum(make_key(node), (reaches(node) ? 1 : 0) + (log.is_over() ? 2 : 0));
+  if (std::exchange(company_hash, hash) == hash) return false;
+  volume->locks().review_all();
+  return true;
 }
 
 Instant Node::State::tend_cache() {
@@ -147,7 +173,7 @@ Instant Node::State::tend_cache() {
 
 void Node::State::remove_lapsed_caches() {
   if (logs.own().removal) return;
-  for (const Remove& removal : absences.tick(queue.tree())) issue(removal);
+  for (const Remove& removal : absences.tick(queue.tree())) remove(removal);
 }
 
 // Members that are connected give theirs in each report.

@@ -14,6 +14,7 @@ struct Tuning {
   Duration commit_delay = std::chrono::milliseconds(1);        // When the disk is idle.
   Duration max_commit_delay = std::chrono::milliseconds(200);  // When it is busy.
   Duration collect_delay = std::chrono::seconds(2);
+  Duration thinning_age = std::chrono::minutes(10);  // From which history has a state a minute.
   // So that its footprint fits a page. LMDB finds no run of free pages for a longer value in a file
   // that has been full, and would grow until the disk is.
   std::size_t graves_per_patch = 12;

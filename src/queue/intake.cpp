@@ -69,4 +69,19 @@ void Intake::finish(Logs& logs, Marks& marks) const {
   std::erase_if(marks, [&](Mark mark) { return includes(implied_, mark); });
 }
 
+void Intake::for_each(absl::FunctionRef<void(const Patch&)> visit) const {
+  std::map<Stamp, Patch> heads;
+  const auto add = [&](NodeId node, std::uint64_t number) {
+    if (number > cursors_.at(node).admitted) return;
+    const Patch patch = logs_.patch(node, number);
+    heads.emplace(patch.stamp, patch);
+  };
+  for (const auto& [node, cursor] : cursors_) add(node, logs_.all().at(node).shown + 1);
+  while (!heads.empty()) {
+    const auto head = heads.extract(heads.begin());
+    visit(head.mapped());
+    add(head.key().node, head.mapped().id.number + 1);
+  }
+}
+
 }  // namespace patchfs

@@ -24,6 +24,8 @@ class Intake {
 
   // Records in the logs that they are shown, and raises `marks` likewise.
   void finish(Logs& logs, Marks& marks) const;
+  // In order of stamp. Requires: `finish` is yet to come.
+  void for_each(absl::FunctionRef<void(const Patch&)> visit) const;
   // Those that concern the membership, in order.
   [[nodiscard]] const std::vector<Patch>& about_members() const { return about_members_; }
 

@@ -35,6 +35,11 @@ const Log* Logs::find(NodeId node) const {
   return log == logs_.end() ? nullptr : &log->second;
 }
 
+std::string Logs::name_of(NodeId node) const {
+  const Log* log = find(node);
+  return log == nullptr ? "a member" : log->member.name;
+}
+
 Log& Logs::edit(NodeId node) {
   edited_.insert(node);
   return logs_.at(node);
@@ -48,11 +53,15 @@ void Logs::set(Log log) {
 }
 
 NodeId Logs::heir_of(NodeId node) const {
-  if (const Log* log = find(node); log == nullptr || !log->removal) return node;
-  for (const auto& [heir, log] : logs_) {
-    if (log.is_server() && !log.member.keyless) return heir;
+  const Log* log = find(node);
+  return log == nullptr || !log->removal ? node : first_server(node);
+}
+
+NodeId Logs::first_server(NodeId but) const {
+  for (const auto& [node, log] : logs_) {
+    if (log.is_server() && !log.member.keyless && node != but) return node;
   }
-  return node;
+  return but;
 }
 
 void Logs::hold(NodeId node, const Patch& patch, Bytes encoded) {

@@ -88,6 +88,7 @@ class Logs {
   [[nodiscard]] NodeId self() const { return identity_.id(); }
   [[nodiscard]] const std::map<NodeId, Log>& all() const { return logs_; }
   [[nodiscard]] const Log* find(NodeId node) const;
+  [[nodiscard]] std::string name_of(NodeId node) const;
   [[nodiscard]] const Log& own() const { return logs_.at(self()); }
   // Changes with who may connect, and with their addresses.
   [[nodiscard]] std::uint64_t roster_changes() const { return roster_changes_; }
@@ -98,6 +99,8 @@ class Logs {
 
   // Who does the chores of `node`: itself, or if it is removed, one server that holds the key.
   [[nodiscard]] NodeId heir_of(NodeId node) const;
+  // The first server that holds the key, unless there is only `but`.
+  [[nodiscard]] NodeId first_server(NodeId but = {}) const;
 
   // Adds this node's next patch, and returns its weight.
   std::uint64_t append(const Patch& patch);

@@ -11,13 +11,16 @@ namespace {
 constexpr ByteView kYes = "\1";
 constexpr ByteView kNo{"\0", 1};
 
+Stamp inverted(const Stamp& stamp) {
+  return {~stamp.epoch, ~stamp.time_ns, NodeId{~static_cast<std::uint64_t>(stamp.node)}};
+}
+
 // Newest first, so that one seek finds the version that a reader wants.
 Bytes version_key(ByteView key, const Stamp& stamp) {
-  const auto node = static_cast<std::uint64_t>(stamp.node);
   Bytes bytes;
   bytes.reserve(key.size() + Stamp::kBytes + 1);
   put(bytes, key);
-  put(bytes, Stamp{~stamp.epoch, ~stamp.time_ns, NodeId{~node}});
+  put(bytes, inverted(stamp));
   return bytes;
 }
 
@@ -124,18 +127,28 @@ void OverlaidTree::scan(ByteView from, ByteView until, absl::FunctionRef<bool(Ro
 
 void overlay_patch(Buffer& rows, const Stamp& settled, const Patch& patch, std::uint64_t weight,
                    const std::optional<Footprint>& before,
-                   absl::FunctionRef<void(ByteView)> changed) {
+                   absl::FunctionRef<void(ByteView)> changed, Usage* usage) {
   const Stamp& stamp = patch.stamp;
   const OverlaidTree earlier(rows, settled, stamp);
   Recorder recorder(earlier);
   apply(patch, recorder);
+  for (const auto& [key, version] : recorder.writes) {
+    if (usage == nullptr || kind_of(key) != Kind::inode) continue;
+    const auto read = recorder.reads.find(key);
+    usage->replace(read != recorder.reads.end() ? read->second : earlier.get(key),
+                   value_of(version));
+  }
 
   const auto put_if_different = [&](Table table, Bytes key, Bytes value) {
     if (before && rows.get(table, key) == value) return false;
     rows.put(table, std::move(key), std::move(value));
     return true;
   };
-  Footprint footprint{.number = patch.id.number, .bytes = weight};
+  Footprint footprint{.number = patch.id.number,
+                      .bytes = weight,
+                      .is_about_history = std::holds_alternative<Collect>(patch.change) ||
+                                          std::holds_alternative<Snapshot>(patch.change) ||
+                                          std::holds_alternative<Forget>(patch.change)};
   for (const auto& [key, unused] : recorder.reads) {
     const ByteView wrote = recorder.writes.contains(key) ? kYes : kNo;
     put_if_different(Table::readers, make_key(key, stamp), Bytes(wrote));
@@ -186,6 +199,13 @@ Stamp for_each_reader(const Rows& rows, ByteView key, const Stamp& stamp,
     return row.value != kYes;
   });
   return end;
+}
+
+void for_each_writer(const Rows& rows, ByteView key, absl::FunctionRef<void(const Stamp&)> visit) {
+  rows.scan(Table::overlay, key, end_of_prefix(key), [&](Row row) {
+    visit(inverted(key_part<Stamp>(row.key, key.size())));
+    return true;
+  });
 }
 
 void for_each_overlaid_key(const WriteSet& writes, absl::FunctionRef<void(ByteView)> visit) {

@@ -10,6 +10,7 @@
 
 #include <vector>
 
+#include "queue/usage.h"
 #include "store/buffer.h"
 #include "tree/patch.h"
 #include "tree/view.h"
@@ -21,7 +22,8 @@ struct Footprint {
   std::uint64_t bytes = 0;
   std::vector<Bytes> reads;  // Both sorted.
   std::vector<Bytes> writes;
-  PATCHFS_FIELDS(Footprint, number, bytes, reads, writes);
+  bool is_about_history = false;
+  PATCHFS_FIELDS(Footprint, number, bytes, reads, writes, is_about_history);
 };
 
 // The tree as the record and the patches earlier than `before` leave it: the newest such version of
@@ -42,10 +44,10 @@ class OverlaidTree final : public View {
 };
 
 // Applies a patch at its place in the queue, over what it did there `before`, if anything. Calls
-// `changed` with each key for which that makes a difference.
+// `changed` with each key for which that makes a difference. `usage` is for a patch at the end.
 void overlay_patch(Buffer& rows, const Stamp& settled, const Patch& patch, std::uint64_t weight,
                    const std::optional<Footprint>& before,
-                   absl::FunctionRef<void(ByteView)> changed);
+                   absl::FunctionRef<void(ByteView)> changed, Usage* usage = nullptr);
 
 // Takes the earliest queued patch out of the overlay, and hands over what it wrote.
 void lift_patch(Buffer& rows, const Stamp& stamp, const Footprint& footprint,
@@ -58,6 +60,9 @@ Bytes group_of(ByteView key);
 // stamp of that one, or kEndOfTime.
 Stamp for_each_reader(const Rows& rows, ByteView key, const Stamp& stamp,
                       absl::FunctionRef<void(const Stamp&)> visit);
+
+// Visits the queued patches that write `key`, the latest first.
+void for_each_writer(const Rows& rows, ByteView key, absl::FunctionRef<void(const Stamp&)> visit);
 
 // Visits, once each, the keys whose versions `writes` changes.
 void for_each_overlaid_key(const WriteSet& writes, absl::FunctionRef<void(ByteView)> visit);

@@ -41,6 +41,9 @@ Queue::Queue(Buffer& rows, Logs& logs, ChunkStore& chunks, Author author, const 
       saved_state_(state_),
       tree_(rows, state_.record.settled),
       membership_(logs, tree_),
+      usage_(rows),
+      archive_(rows, logs, chunks),
+      settings_(settings_of(tree_)),
       admit_limit_(tuning.admit_patches) {
   note_all_shown();
 }
@@ -49,6 +52,11 @@ void Queue::note_all_shown() {
   for (const auto& [node, log] : logs_.all()) {
     if (node != logs_.self() && log.shown > 0) advance(newly_shown_, {node, log.shown});
   }
+}
+
+void Queue::note_membership(const Patch& patch) {
+  membership_.note(patch, state_.highest);
+  settings_ = settings_of(tree_);
 }
 
 Stamp Queue::next_stamp() {
@@ -74,13 +82,15 @@ Id Queue::issue(Change change, Time time, std::vector<ChunkId> fresh_chunks) {
               .change = std::move(change)};
   if (!std::exchange(has_issued_, true)) patch.follows = logs_.own().held_stamp;
   PATCHFS_ASSERT(is_well_formed(patch));  // Or no peer would take this log any further.
+  if (witness_) witness_(patch);
   const std::uint64_t weight = logs_.append(patch);
-  overlay_patch(rows_, state_.record.settled, patch, weight, std::nullopt, [](ByteView) {});
+  overlay_patch(
+      rows_, state_.record.settled, patch, weight, std::nullopt, [](ByteView) {}, &usage_);
   Log& log = logs_.edit(logs_.self());
   log.shown = log.held;
   log.floor = state_.highest = patch.stamp;
   state_.bytes += weight;
-  if (Membership::concerns(patch)) membership_.note(patch, patch.stamp);
+  if (Membership::concerns(patch)) note_membership(patch);
   if (upcoming_) upcoming_->repair.add(patch.stamp, 0);
   if (author_.on_issue) author_.on_issue(patch);
   return patch.id;
@@ -127,10 +137,13 @@ void Queue::for_each_upcoming_key(absl::FunctionRef<void(ByteView)> visit) const
 
 void Queue::show() {
   PATCHFS_ASSERT(upcoming_->repair.run(0));
+  if (witness_) upcoming_->intake.for_each(witness_);
+  for_each_upcoming_key([&](ByteView key) {
+    if (kind_of(key) == Kind::inode) usage_.replace(tree_.get(key), upcoming_tree().get(key));
+  });
   rows_.absorb(upcoming_->repair.draft().take());
   upcoming_->intake.finish(logs_, newly_shown_);
-  for (const Patch& patch : upcoming_->intake.about_members())
-    membership_.note(patch, state_.highest);
+  for (const Patch& patch : upcoming_->intake.about_members()) note_membership(patch);
   state_.bytes += upcoming_->intake.bytes();
   // If set after set makes all later patches due, the next is in proportion to that work, so that a
   // backlog still costs linear time. One costly repair, as after a fork, calls for no such memory.
@@ -166,8 +179,14 @@ bool Queue::retire(const Stamp& settled) {
     record.settled = row ? key_part<Stamp>(row->key) : settled;
     if (!row) break;
     const auto footprint = decode_stored<Footprint>(row->value);
+    std::optional<Change> change;
+    if (footprint.is_about_history)
+      change = logs_.patch(record.settled.node, footprint.number).change;
+    archive_.retiring(record.settled, change ? &*change : nullptr);
     lift_patch(rows_, record.settled, footprint, [&](ByteView key, std::optional<Bytes> value) {
-      put_in_record(key, std::move(value));
+      const std::optional<Bytes> old(rows_.get(Table::record, key));
+      archive_.replacing(key, old);
+      put_in_record(key, old, std::move(value));
     });
     Log& log = logs_.edit(record.settled.node);
     log.retired = footprint.number;
@@ -180,8 +199,8 @@ bool Queue::retire(const Stamp& settled) {
 
 // The record retains the chunks that its rows refer to. Those of the overlay need no count: each
 // comes from a patch that is not yet dropped, or from a row of the record that outlasts it.
-void Queue::put_in_record(ByteView key, std::optional<Bytes> value) {
-  const std::optional<Bytes> old(rows_.get(Table::record, key));
+void Queue::put_in_record(ByteView key, const std::optional<Bytes>& old,
+                          std::optional<Bytes> value) {
   const std::uint64_t digest_before = state_.record.digest;
   if (value) {
     state_.record.digest += digest_of({key, *value});
@@ -218,7 +237,10 @@ std::optional<bool> Queue::audit(RecordAudit& audit, std::size_t slice_rows) con
   return std::nullopt;
 }
 
-void Queue::adopt_row(Row row) { put_in_record(row.key, Bytes(row.value)); }
+void Queue::adopt_row(Row row) {
+  put_in_record(row.key, std::nullopt, Bytes(row.value));
+  if (kind_of(row.key) == Kind::inode) usage_.replace(std::nullopt, row.value);
+}
 
 Result<void> Queue::adopt(const RecordSummary& record, const Stamp& highest,
                           const std::vector<Log>& logs) {
@@ -239,12 +261,16 @@ Result<void> Queue::adopt(const RecordSummary& record, const Stamp& highest,
   state_.record = record;
   state_.highest = highest;
   for (const Log& log : logs) logs_.set(log);
+  archive_.load();
+  settings_ = settings_of(tree_);
   note_all_shown();
   return {};
 }
 
 void Queue::save() {
   logs_.save();
+  usage_.save();
+  archive_.save();
   if (state_ == saved_state_) return;
   saved_state_ = state_;
   rows_.put(Table::meta, Bytes(kStateKey), encode(state_));

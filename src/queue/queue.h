@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 
+#include "queue/archive.h"
 #include "queue/intake.h"
 #include "queue/logs.h"
 #include "queue/membership.h"
@@ -51,6 +52,14 @@ class Queue {
   [[nodiscard]] const QueueState& state() const { return state_; }
   [[nodiscard]] const Membership& membership() const { return membership_; }
   [[nodiscard]] std::uint64_t incarnation() const { return author_.incarnation; }
+  [[nodiscard]] const Usage& usage() const { return usage_; }
+  [[nodiscard]] const Settings& settings() const { return settings_; }  // As in the tree.
+  [[nodiscard]] const Archive& archive() const { return archive_; }
+  Archive& archive() { return archive_; }
+
+  // It sees the patches that are about to be shown, in order, while the tree has none of them.
+  using Witness = std::function<void(const Patch&)>;
+  void set_witness(Witness witness) { witness_ = std::move(witness); }
 
   // Adds a patch of this node at the end of the queue, and shows it. Returns its id.
   Id issue(Change change, Time time, std::vector<ChunkId> fresh_chunks = {});
@@ -100,8 +109,9 @@ class Queue {
   };
 
   Stamp next_stamp();
-  void put_in_record(ByteView key, std::optional<Bytes> value);
+  void put_in_record(ByteView key, const std::optional<Bytes>& old, std::optional<Bytes> value);
   void note_all_shown();
+  void note_membership(const Patch& patch);
 
   Buffer& rows_;
   Logs& logs_;
@@ -112,6 +122,10 @@ class Queue {
   QueueState saved_state_;
   OverlaidTree tree_;
   Membership membership_;
+  Usage usage_;
+  Archive archive_;
+  Settings settings_;
+  Witness witness_;
   Marks newly_shown_;  // Since the last patch of this node.
   bool has_issued_ = false;
   std::optional<Instant> epoch_began_;

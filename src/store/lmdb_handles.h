@@ -20,9 +20,9 @@ using Txn = std::unique_ptr<MDB_txn, Close>;
 using Cursor = std::unique_ptr<MDB_cursor, Close>;
 
 // In the order of Table.
-constexpr std::array kTableNames = {"meta",   "record",   "overlay", "listed",  "readers",
-                                    "queue",  "patches",  "seals",   "logs",    "invitations",
-                                    "chunks", "segments", "garbage", "missing", "cache"};
+constexpr std::array kTableNames = {
+    "meta", "record",      "overlay", "listed",   "readers", "queue",   "patches", "seals",
+    "logs", "invitations", "chunks",  "segments", "garbage", "missing", "cache",   "history"};
 static_assert(kTableNames.size() == kTableCount);
 
 // Each of these returns LMDB's code.

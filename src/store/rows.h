@@ -31,8 +31,9 @@ enum class Table : std::uint8_t {
   garbage,      // Chunks that nothing refers to.
   missing,      // Chunks that something refers to and that are not here.
   cache,        // What a cache must keep, and what it has used.
+  history,      // What retired patches replaced.
 };
-constexpr std::size_t kTableCount = static_cast<std::size_t>(Table::cache) + 1;
+constexpr std::size_t kTableCount = static_cast<std::size_t>(Table::history) + 1;
 
 constexpr std::size_t index_of(Table table) { return static_cast<std::size_t>(table); }
 

@@ -81,7 +81,8 @@ Promise Frontiers::current(bool whole) const {
           whole,
           queue_.incarnation(),
           awaited_,
-          std::move(receipts)};
+          std::move(receipts),
+          cramped_};
 }
 
 bool Frontiers::has_news(bool whole) const {

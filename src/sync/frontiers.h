@@ -21,6 +21,7 @@ class Frontiers {
 
   // Asks all members for receipts for this node's log through `number`. Zero asks for none.
   void await(std::uint64_t number) { awaited_ = number; }
+  void set_cramped(bool cramped) { cramped_ = cramped; }
 
   // Whether this node has anything new to promise, and promising it.
   [[nodiscard]] bool has_news(bool whole) const;
@@ -64,6 +65,7 @@ class Frontiers {
   const Identity& identity_;
   std::map<NodeId, Promises> promises_;
   std::uint64_t awaited_ = 0;
+  bool cramped_ = false;
   Stamp horizon_;
   Stamp collectable_;
   Stamp next_collectable_;

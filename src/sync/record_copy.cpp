@@ -7,6 +7,12 @@ namespace {
 
 constexpr ByteView kProgressKey = "copy";
 
+// Later than any key of a tree.
+ByteView history_prefix() {
+  static const Bytes kPrefix(kGroupBytes, '\xff');
+  return kPrefix;
+}
+
 }  // namespace
 
 std::pair<RecordPart, bool> next_record_part(const Rows& rows, Bytes& after,
@@ -14,12 +20,18 @@ std::pair<RecordPart, bool> next_record_part(const Rows& rows, Bytes& after,
   RecordPart part{.after = after};
   std::vector<Bytes> strings;
   std::size_t bytes = 0;
-  rows.scan(Table::record, just_after(after), {}, [&](Row row) {
-    strings.emplace_back(after = row.key);
-    strings.emplace_back(row.value);
-    bytes += row.key.size() + row.value.size();
-    return bytes < limit_bytes;
-  });
+  const auto add = [&](Table table, ByteView prefix) {
+    const Bytes from =
+        after.starts_with(prefix) ? just_after(after.substr(prefix.size())) : Bytes();
+    rows.scan(table, from, {}, [&](Row row) {
+      strings.emplace_back(after = make_key(prefix, row.key));
+      strings.emplace_back(row.value);
+      bytes += row.key.size() + row.value.size();
+      return bytes < limit_bytes;
+    });
+  };
+  add(Table::record, {});
+  if (bytes < limit_bytes) add(Table::history, history_prefix());
   part.rows = compress_strings(std::move(strings));
   return {std::move(part), bytes < limit_bytes};
 }
@@ -32,6 +44,14 @@ void RecordCopy::begin() {
   rows_.put(Table::meta, Bytes(kProgressKey), encode(*progress_));
 }
 
+bool RecordCopy::adopt(Row row) {
+  if (row.key.starts_with(history_prefix()))
+    return queue_.archive().adopt_row({row.key.substr(history_prefix().size()), row.value});
+  if (!is_well_formed(row)) return false;
+  queue_.adopt_row(row);
+  return true;
+}
+
 Result<void> RecordCopy::accept(const RecordPart& part) {
   if (!progress_ || part.after != progress_->after) return fail(std::errc::invalid_argument);
   const auto strings = expand_strings(part.rows, kMaxRecordPartBytes);
@@ -39,11 +59,11 @@ Result<void> RecordCopy::accept(const RecordPart& part) {
   Result<void> outcome;
   for (std::size_t i = 0; i + 1 < strings->size(); i += 2) {
     const Row row{(*strings)[i], (*strings)[i + 1]};
-    if (row.key <= progress_->after || !is_well_formed(row)) {
+    if (row.key <= progress_->after || !adopt(row)) {
       outcome = fail(std::errc::bad_message, "its record has a malformed row");
       break;
     }
-    queue_.adopt_row(row);
+
     progress_->after = row.key;
     ++progress_->rows;
   }

@@ -1,5 +1,5 @@
-// A newcomer's copy of its sponsor's record. The sponsor retires nothing meanwhile, so the copy can
-// go on from any key after a cut or a restart.
+// A newcomer's copy of its sponsor's record and history. The sponsor retires nothing meanwhile, so
+// the copy can go on from any key after a cut or a restart.
 #pragma once
 
 #include "sync/wire.h"
@@ -29,6 +29,8 @@ class RecordCopy {
   Result<void> accept(const RecordPart& part);
 
  private:
+  bool adopt(Row row);  // False if it is malformed.
+
   Buffer& rows_;
   Queue& queue_;
   std::optional<CopyProgress> progress_;  // Empty unless a copy is under way.

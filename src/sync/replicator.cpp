@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <ctime>
 
+#include "core/time_text.h"
+
 namespace patchfs {
 namespace {
 
@@ -230,13 +232,9 @@ Instant Replicator::plan() {
 
 std::string Replicator::dismissal_of(const Peer& peer) const {
   const Removal& removal = *peer.log.removal;
-  const std::time_t second = Tag{.time = removal.time}.second();
-  std::tm date{};
-  std::array<char, 32> text{};
-  std::strftime(text.data(), text.size(), "%F %T UTC", gmtime_r(&second, &date));
-  const Log* remover = parts_.logs.find(removal.by);
-  return fmt::format("by {} on {}{}", remover == nullptr ? "a member" : remover->member.name,
-                     text.data(), removal.lapsed ? ", for being away too long" : "");
+  return fmt::format("by {} on {}{}", parts_.logs.name_of(removal.by),
+                     format_time({Tag{.time = removal.time}.second()}),
+                     removal.lapsed ? ", for being away too long" : "");
 }
 
 // What is the same for every peer.

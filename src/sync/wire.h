@@ -85,8 +85,9 @@ struct Promise {
   std::uint64_t incarnation = 0;
   std::uint64_t awaited = 0;
   Marks receipts;
-  PATCHFS_FIELDS(Promise, serial, position, highest, settled, whole, incarnation, awaited,
-                 receipts);
+  bool cramped = false;
+  PATCHFS_FIELDS(Promise, serial, position, highest, settled, whole, incarnation, awaited, receipts,
+                 cramped);
 };
 
 struct Want {

@@ -1,8 +1,10 @@
 #include "tree/apply.h"
 
 #include "tree/bodies.h"
+#include "tree/extents.h"
 #include "tree/graves.h"
 #include "tree/names.h"
+#include "tree/tokens.h"
 
 namespace patchfs {
 namespace {
@@ -22,15 +24,18 @@ class Applier {
                 .gid = create.gid,
                 .device = create.device,
                 .target = create.target,
-                .atime = patch_.time,
+                .atime = create.atime.value_or(patch_.time),
                 .ctime = patch_.time,
-                .names = create.place ? 0U : 1U};
+                .names = create.place ? 0U : 1U,
+                .filled = total_length(create.extents),
+                .creator = {patch_.stamp.node, patch_.id.number}};
+    const Time mtime = create.mtime.value_or(patch_.time);
     if (inode.is_directory()) {
-      save(tree_, id, Listing{patch_.time, patch_.time});
+      save(tree_, id, Listing{mtime, patch_.time});
     } else {
-      inode.mtime = patch_.time;
+      inode.mtime = mtime;
       inode.version = id;
-      bodies_.create();
+      bodies_.create(create);
     }
     save(tree_, id, inode);
     if (create.place) add_link(id, inode, *create.place, create.copy);
@@ -95,13 +100,23 @@ class Applier {
 
   // Membership is kept with the logs, which a node must check before it can show them.
   void operator()(const Member& /*member*/) {}
-  void operator()(const Remove& /*remove*/) {}
+  void operator()(const Remove& remove) { name_heir(tree_, remove); }
   void operator()(const Acknowledge& /*acknowledge*/) {}
+
+  void operator()(const MoveToken& token) { move_token(tree_, patch_.stamp.node, token); }
+
+  void operator()(const Snapshot& snapshot) {
+    if (snapshot.name.empty()) return;
+    Bytes key = make_key(snapshot_prefix(snapshot.name), snapshot.deletes.value_or(patch_.stamp));
+    snapshot.deletes ? tree_.erase(std::move(key)) : tree_.put(std::move(key), snapshot.name);
+  }
+  void operator()(const Forget& /*forget*/) {}
 
   void operator()(const Settings& set) {
     Settings settings = settings_of(tree_);
     if (set.history_seconds) settings.history_seconds = set.history_seconds;
     if (set.max_absence_seconds) settings.max_absence_seconds = set.max_absence_seconds;
+    if (set.quota_bytes) settings.quota_bytes = set.quota_bytes;
     for (const Recovery& recovery : set.recoveries) settings.recoveries.push_back(recovery);
     tree_.put(make_key(kVolume, Kind::settings), encode(settings));
   }

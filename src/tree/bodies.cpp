@@ -39,7 +39,13 @@ Version Bodies::new_version() const {
           .writer = {patch_.stamp.node, patch_.time}};
 }
 
-void Bodies::create() { save(tree_, patch_.id, new_version()); }
+void Bodies::create(const Create& create) {
+  Version version = new_version();
+  version.size = version.base_size = create.size;
+  version.filled = total_length(create.extents);
+  add_extents(tree_, version.map, create.extents);
+  save(tree_, patch_.id, version);
+}
 
 void Bodies::cover(const Saw& saw, bool by_user) {
   update<Version>(tree_, saw.version, [&](Version& version) {
@@ -89,7 +95,7 @@ void Bodies::write(const Write& write) {
   save(tree_, patch_.id, next);
   const Id inode =
       in_place ? inode_of(tree_, next) : fork(patch_.id, write.inode, seen, Fork::displace);
-  finish(inode, patch_.id, true, Names::Arrival::made);
+  finish(inode, patch_.id, next.filled, true, Names::Arrival::made);
 }
 
 void Bodies::append(const Append& append) {
@@ -117,7 +123,7 @@ void Bodies::append(const Append& append) {
   save(tree_, append.version, version);
   const Id inode = seen.replaced ? fork(append.version, append.inode, seen, Fork::beside)
                                  : inode_of(tree_, version);
-  finish(inode, append.version, !append.extents.empty(), Names::Arrival::polite);
+  finish(inode, append.version, version.filled, !append.extents.empty(), Names::Arrival::polite);
 }
 
 // Finds an inode for the patch's new body, which is at `version`.
@@ -144,7 +150,8 @@ Id Bodies::copy_beside(Id inode, Id version) {
   save(tree_, content.body, Body{id});
 
   auto copy = load<Inode>(tree_, inode);
-  if (!copy.version) copy = {.mode = S_IFREG | S_IRUSR | S_IWUSR};
+  if (!copy.version)
+    copy = {.mode = S_IFREG | S_IRUSR | S_IWUSR, .creator = {patch_.stamp.node, patch_.id.number}};
   std::optional<Link> beside = copy.names == 0 ? find<Link>(tree_, copy.removed) : std::nullopt;
   for (const Id name : live_links(tree_, inode, copy)) {
     if (auto link = find<Link>(tree_, name); link && (!beside || link->stamp > beside->stamp)) {
@@ -152,6 +159,7 @@ Id Bodies::copy_beside(Id inode, Id version) {
     }
   }
   copy.version = version;
+  copy.filled = content.filled;
   copy.names = 0;
   copy.spare = true;
   copy.removed = id;
@@ -169,10 +177,12 @@ Id Bodies::copy_beside(Id inode, Id version) {
   return id;
 }
 
-void Bodies::finish(Id inode, Id version, bool changed, Names::Arrival arrival) {
+void Bodies::finish(Id inode, Id version, std::uint64_t filled, bool changed,
+                    Names::Arrival arrival) {
   bool has_name = true;
   update<Inode>(tree_, inode, [&](Inode& file) {
     file.version = version;
+    file.filled = filled;
     if (changed) file.mtime = file.ctime = patch_.time;
     has_name = file.names > 0;
   });

@@ -10,7 +10,7 @@ class Bodies {
  public:
   Bodies(Transaction& tree, const Patch& patch) : tree_(tree), patch_(patch), names_(tree, patch) {}
 
-  void create();  // The empty version of the file that the patch makes.
+  void create(const Create& create);  // The first version of the file that the patch makes.
   void write(const Write& write);
   void append(const Append& append);
 
@@ -23,7 +23,7 @@ class Bodies {
   [[nodiscard]] Version new_version() const;
   Id fork(Id version, Id named, const Version& seen, Fork manner);
   Id copy_beside(Id inode, Id version);
-  void finish(Id inode, Id version, bool changed, Names::Arrival arrival);
+  void finish(Id inode, Id version, std::uint64_t filled, bool changed, Names::Arrival arrival);
 
   Transaction& tree_;
   const Patch& patch_;

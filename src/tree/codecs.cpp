@@ -16,5 +16,7 @@ PATCHFS_CODEC(Listing, listing);
 PATCHFS_CODEC(Subdirectories, subdirectories);
 PATCHFS_CODEC(Xattr, xattr);
 PATCHFS_CODEC(Beginning, beginning);
+PATCHFS_CODEC(LockToken, lock_token);
+PATCHFS_CODEC(Estate, estate);
 
 }  // namespace patchfs

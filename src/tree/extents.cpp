@@ -127,4 +127,21 @@ Extents content_as_seen(const View& tree, const Version& version, const Marks& s
   return extents;
 }
 
+Write copy_of(const View& tree, const Version& version, std::uint64_t from, std::uint64_t length,
+              std::uint64_t to) {
+  // Keeps a patch within kMaxPatchBytes, even if all its extents are tiny payloads.
+  constexpr std::size_t kMaxCopiedExtents = 2048;
+  Write write{.offset = to, .length = length};
+  scan_extents(tree, version.map, from, from + length, [&](const Extent& whole) {
+    // A patch must be well-formed, even if a peer's colliding ids have made extents overlap.
+    const std::uint64_t done = write.extents.empty() ? 0 : write.extents.back().end() - to;
+    Extent& extent = write.extents.emplace_back(clipped(whole, from + done, from + length));
+    extent.at = extent.at - from + to;
+    extent.append.reset();
+    if (write.extents.size() == kMaxCopiedExtents) write.length = extent.end() - to;
+    return write.extents.size() < kMaxCopiedExtents;
+  });
+  return write;
+}
+
 }  // namespace patchfs

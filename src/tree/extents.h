@@ -35,4 +35,8 @@ Extents content_of(const View& tree, const Version& version);
 // The same, without the appends that `seen` leaves out.
 Extents content_as_seen(const View& tree, const Version& version, const Marks& seen);
 
+// A write of the start of that range, at `to`: all of it, unless it has too many extents.
+Write copy_of(const View& tree, const Version& version, std::uint64_t from, std::uint64_t length,
+              std::uint64_t to);
+
 }  // namespace patchfs

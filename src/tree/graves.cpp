@@ -1,5 +1,7 @@
 #include "tree/graves.h"
 
+#include "tree/tokens.h"
+
 namespace patchfs {
 namespace {
 
@@ -43,6 +45,7 @@ class Sweep {
       tree_.erase(make_key(id, Kind::subdirectories));
       return {};
     }
+    erase_token(tree_, id);
     const auto version = load<Version>(tree_, inode.version);
     if (version.body != id) tree_.erase(make_key(version.body, Kind::body));
     return erase_version(inode.version, version);

@@ -46,7 +46,9 @@ bool are_valid(const Extents& extents, std::uint64_t from, std::uint64_t until, 
 }
 
 bool is_valid(const Create& create) {
-  return is_valid_mode(create.mode) &&
+  return is_valid_mode(create.mode) && is_valid(create.atime) && is_valid(create.mtime) &&
+         create.size <= (S_ISREG(create.mode) ? kMaxFileBytes : 0) &&
+         are_valid(create.extents, 0, create.size, false) &&
          (create.place ? is_valid(*create.place) : S_ISDIR(create.mode));
 }
 
@@ -81,12 +83,25 @@ bool is_valid(const Collect& collect) { return collect.after < collect.through; 
 bool is_valid(const Settings& settings) { return settings.recoveries.size() <= 1; }
 bool is_valid(const Remove& /*remove*/) { return true; }
 bool is_valid(const Acknowledge& /*acknowledge*/) { return true; }
+bool is_valid(const Forget& /*forget*/) { return true; }
+bool is_valid(const MoveToken& token) { return token.move <= TokenMove::give_created; }
+
+bool is_valid(const Snapshot& snapshot) {
+  return snapshot.name.empty() ? !snapshot.deletes : is_sealed_name(snapshot.name);
+}
 
 }  // namespace
 
 std::int64_t Tag::second() const {
   constexpr std::int64_t kEndOf9999 = 253402300799;
   return std::clamp<std::int64_t>(time.seconds, 0, kEndOf9999);
+}
+
+std::chrono::seconds Settings::history() const {
+  constexpr std::chrono::seconds kDefault = std::chrono::hours(24);
+  constexpr std::chrono::seconds kLongest = std::chrono::years(100);
+  return std::chrono::seconds(
+      std::min<std::uint64_t>(history_seconds.value_or(kDefault.count()), kLongest.count()));
 }
 
 void advance(Marks& marks, Mark to) {
@@ -135,6 +150,7 @@ bool is_valid_label(std::string_view label) {
 }
 
 std::span<const Extent> extents_of(const Patch& patch) {
+  if (const auto* create = std::get_if<Create>(&patch.change)) return create->extents;
   if (const auto* write = std::get_if<Write>(&patch.change)) return write->extents;
   if (const auto* append = std::get_if<Append>(&patch.change)) return append->extents;
   return {};

@@ -73,7 +73,11 @@ struct Create {
   std::uint64_t device = 0;
   Bytes target;
   std::optional<Tag> copy;
-  PATCHFS_FIELDS(Create, place, mode, uid, gid, device, target, copy);
+  Extents extents;
+  std::uint64_t size = 0;
+  std::optional<Time> atime;
+  std::optional<Time> mtime;
+  PATCHFS_FIELDS(Create, place, mode, uid, gid, device, target, copy, extents, size, atime, mtime);
 };
 
 struct Write {
@@ -175,7 +179,8 @@ struct Remove {
   NodeId node{};
   bool notice = false;
   bool lapsed = false;
-  PATCHFS_FIELDS(Remove, node, notice, lapsed);
+  NodeId heir{};
+  PATCHFS_FIELDS(Remove, node, notice, lapsed, heir);
 };
 
 struct Acknowledge {
@@ -193,11 +198,46 @@ struct Settings {
   std::optional<std::uint64_t> history_seconds;
   std::vector<Recovery> recoveries;
   std::optional<std::uint64_t> max_absence_seconds;
-  PATCHFS_FIELDS(Settings, history_seconds, recoveries, max_absence_seconds);
+  std::optional<std::uint64_t> quota_bytes;
+  PATCHFS_FIELDS(Settings, history_seconds, recoveries, max_absence_seconds, quota_bytes);
+
+  [[nodiscard]] std::chrono::seconds history() const;  // With its default, and at most 100 years.
 };
 
-using Change = std::variant<Create, Write, Append, Unlink, Rename, HardLink, SetAttributes,
-                            SetXattr, Tidy, Collect, Member, Settings, Remove, Acknowledge>;
+struct Snapshot {
+  Bytes name;
+  std::optional<Stamp> deletes;
+  PATCHFS_FIELDS(Snapshot, name, deletes);
+};
+
+struct Gap {
+  Id map;
+  Stamp kept;
+  Stamp through;
+  PATCHFS_FIELDS(Gap, map, kept, through);
+};
+
+struct Forget {
+  Stamp through;
+  Stamp thin_after;
+  Stamp thin_through;
+  std::vector<Gap> gaps;
+  PATCHFS_FIELDS(Forget, through, thin_after, thin_through, gaps);
+};
+
+enum class TokenMove : std::uint32_t { ask, give, take, give_created };
+
+struct MoveToken {
+  TokenMove move{};
+  Id inode;
+  NodeId to{};
+  std::uint64_t through = 0;
+  PATCHFS_FIELDS(MoveToken, move, inode, to, through);
+};
+
+using Change =
+    std::variant<Create, Write, Append, Unlink, Rename, HardLink, SetAttributes, SetXattr, Tidy,
+                 Collect, Member, Settings, Remove, Acknowledge, Snapshot, Forget, MoveToken>;
 
 struct Patch {
   Id id;

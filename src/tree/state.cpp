@@ -68,6 +68,22 @@ Bytes xattr_key(Id inode, ByteView sealed_name) {
   return make_key(inode, Kind::xattr, name_hash(sealed_name));
 }
 
+Bytes snapshot_prefix(ByteView sealed_name) {
+  return make_key(kVolume, Kind::snapshot, name_hash(sealed_name));
+}
+
+std::optional<std::pair<Bytes, Bytes>> next_in_group(const View& tree, Id id, Kind kind,
+                                                     ByteView after) {
+  const Bytes group = make_key(id, kind);
+  std::optional<std::pair<Bytes, Bytes>> next;
+  tree.scan(after.starts_with(group) ? end_of_prefix(after) : group, end_of_prefix(group),
+            [&](Row row) {
+              next.emplace(row.key, row.value);
+              return false;
+            });
+  return next;
+}
+
 bool is_live(const View& tree, Id link) {
   const std::optional<Link> row = find<Link>(tree, link);
   return link == kRoot || (row && !row->died);
@@ -158,11 +174,16 @@ bool is_well_formed(Row row) {
     case Kind::entry:
       return suffix == sizeof(std::uint64_t) + Id::kBytes && row.value.size() == Id::kBytes;
     case Kind::name:
+    case Kind::moved:
     case Kind::conflict: return suffix == Id::kBytes;
     case Kind::extent: return suffix == sizeof(std::uint64_t) && decode<Extent>(row.value);
     case Kind::xattr: return suffix == kSealedHeaderBytes - 1 && decode<Xattr>(row.value);
     case Kind::grave: return suffix == Stamp::kBytes + Id::kBytes;
     case Kind::beginning: return suffix == 2 * sizeof(NodeId) && decode<Beginning>(row.value);
+    case Kind::token: return suffix == 0 && decode<LockToken>(row.value);
+    case Kind::estate: return suffix == sizeof(NodeId) && decode<Estate>(row.value);
+    case Kind::snapshot:
+      return suffix == kSealedHeaderBytes - 1 + Stamp::kBytes && is_sealed_name(row.value);
   }
   return false;
 }

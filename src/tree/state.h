@@ -29,6 +29,10 @@ enum class Kind : std::uint8_t {
   conflict,   // Of kVolume; then the id of a live link that has a tag.
   grave,      // Of kVolume; then a stamp, and the link or version that died at it.
   beginning,  // Of kVolume; then a node, and an incarnation of it that has issued patches.
+  token,      // Of an inode.
+  moved,      // Of kVolume; then an inode that has a token's row.
+  estate,     // Of kVolume; then a node.
+  snapshot,   // Of kVolume; then a digest of the name, and the stamp. The value is the sealed name.
 };
 constexpr std::size_t kGroupBytes = Id::kBytes + 1;
 constexpr Id kVolume{0, 2};
@@ -50,8 +54,10 @@ struct Inode {
   std::uint32_t names = 0;
   bool spare = false;
   Id removed;
+  std::uint64_t filled = 0;
+  Mark creator;
   PATCHFS_FIELDS(Inode, mode, uid, gid, device, target, atime, mtime, ctime, version, names, spare,
-                 removed);
+                 removed, filled, creator);
 
   [[nodiscard]] bool is_directory() const { return S_ISDIR(mode); }
 };
@@ -129,6 +135,20 @@ struct Beginning {
   PATCHFS_FIELDS(Beginning, number, follows);
 };
 
+struct LockToken {
+  static constexpr Kind kKind = Kind::token;
+
+  std::optional<NodeId> holder;
+  std::vector<NodeId> waiters;
+  PATCHFS_FIELDS(LockToken, holder, waiters);
+};
+
+struct Estate {
+  std::vector<Mark> gifts;
+  std::optional<NodeId> heir;
+  PATCHFS_FIELDS(Estate, gifts, heir);
+};
+
 struct Xattr {
   Bytes name;
   Bytes value;
@@ -170,6 +190,11 @@ void scan_group(const View& tree, Id id, Kind kind, absl::FunctionRef<bool(Row)>
 Bytes entry_key(const Place& place);
 Bytes entry_key(Id id, const Link& link);
 Bytes xattr_key(Id inode, ByteView sealed_name);
+Bytes snapshot_prefix(ByteView sealed_name);
+
+// The first row of a group that comes after the key `after`, if that is in the group.
+std::optional<std::pair<Bytes, Bytes>> next_in_group(const View& tree, Id id, Kind kind,
+                                                     ByteView after);
 
 // The link that has this name and no tag.
 std::optional<Id> link_at(const View& tree, const Place& place);

@@ -3,10 +3,18 @@
 #include <algorithm>
 
 namespace patchfs {
+namespace {
+
+Bytes key_of(Id inode, const Vintage& vintage) {
+  return make_key(vintage.label, inode, vintage.version, vintage.size);
+}
+
+}  // namespace
 
 Files::Files(const View& tree, ChunkStore& chunks) : tree_(tree), chunks_(chunks) {
   files_[kRootFile].inode = kRoot;
   by_inode_.emplace(kRoot, kRootFile);
+  files_[kSnapshotsFile].lookups = 1;
 }
 
 File* Files::find(FileId id) {
@@ -27,7 +35,10 @@ bool Files::is_open(Id inode) const {
   return std::ranges::any_of(of(inode), [&](FileId id) { return files_.at(id).opens > 0; });
 }
 
-const View& Files::tree_of(const File& file) const { return file.orphan ? *file.orphan : tree_; }
+const View& Files::tree_of(const File& file) const {
+  if (file.vintage) return file.vintage->tree;
+  return file.orphan ? *file.orphan : tree_;
+}
 
 FileId Files::look_up(Id inode) {
   const auto known = of(inode);
@@ -39,11 +50,23 @@ FileId Files::look_up(Id inode) {
   return id;
 }
 
+FileId Files::look_up(Id inode, const Vintage& vintage) {
+  const auto [known, is_new] = by_vintage_.try_emplace(key_of(inode, vintage));
+  if (is_new) known->second = FileId{static_cast<std::uint64_t>(kSnapshotsFile) + ++last_id_};
+  File& file = files_[known->second];
+  file.inode = inode;
+  ++file.lookups;
+  if (is_new) file.vintage = std::make_unique<Vintage>(vintage);
+  *file.vintage = vintage;
+  return known->second;
+}
+
 void Files::forget(FileId id, std::uint64_t lookups) {
   File* file = find(id);
-  if (file == nullptr || id == kRootFile) return;
+  if (file == nullptr || id == kRootFile || id == kSnapshotsFile) return;
   file->lookups -= std::min(lookups, file->lookups);
   if (file->lookups > 0 || file->opens > 0) return;
+  if (file->vintage) by_vintage_.erase(key_of(file->inode, *file->vintage));
   detach(id);
   files_.erase(id);
 }
@@ -77,6 +100,15 @@ void Files::spoil_others(FileId used, ByteView name) {
 
 void Files::spoil_if_shared(Id inode) {
   if (of(inode).size() > 1) spoil(inode);
+}
+
+void Files::spoil_all() {
+  for (const auto& [id, file] : files_) stale_.files.push_back(id);
+}
+
+Stale Files::take_stale() {
+  taken_ = drop_point();
+  return std::exchange(stale_, {});
 }
 
 void Files::review(Id inode) {

@@ -30,6 +30,10 @@ Impact::Impact(const Queue& queue, Files& files, const Spelling& spelling)
     } else if (kind == Kind::link) {
       // A copy's tag spells its name.
       if (const auto link = load<Link>(after_, id); link.tag) add_file(link.place.directory);
+    } else if (kind == Kind::token) {
+      tokens_.push_back(id);
+    } else if (kind == Kind::estate) {
+      moves_many_tokens_ = true;
     } else if (add_file(id)) {
       if (kind == Kind::entry) on_entry(key);
       if (kind == Kind::inode) on_inode(id);

@@ -15,6 +15,9 @@ class Impact {
   Impact(const Queue& queue, Files& files, const Spelling& spelling);
 
   [[nodiscard]] const Stale& stale() const { return stale_; }
+  // The inodes whose lock token they may move or ask for, and whether there may be others.
+  [[nodiscard]] const std::vector<Id>& tokens() const { return tokens_; }
+  [[nodiscard]] bool moves_many_tokens() const { return moves_many_tokens_; }
 
   // Once the patches are shown: open files follow their bytes, and directories their merges.
   void follow();
@@ -34,6 +37,8 @@ class Impact {
   Stale stale_;
   std::multimap<Id, FileId> moves_;  // By the inode that they move to.
   std::vector<Id> changed_inodes_;
+  std::vector<Id> tokens_;
+  bool moves_many_tokens_ = false;
 };
 
 }  // namespace patchfs

@@ -1,9 +1,11 @@
 // What the calls of a Volume take and give.
 #pragma once
 
+#include <cerrno>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <system_error>
 #include <vector>
 
 #include "core/bytes.h"
@@ -13,6 +15,7 @@
 namespace patchfs {
 
 constexpr std::size_t kMaxNameBytes = 255;
+constexpr auto kOverQuota = static_cast<std::errc>(EDQUOT);
 
 // Whether a name could be that of a conflict copy. Such a name may come to mean another file
 // without being listed as Stale, so it must not be cached.
@@ -22,6 +25,11 @@ bool may_name_copy(ByteView name);
 // follows its bytes, so when a conflict displaces them the name gets another.
 enum class FileId : std::uint64_t {};
 constexpr FileId kRootFile{1};
+
+// `.snapshots`, and then all that lies below it. None of it can be changed, and since it may change
+// unannounced, the kernel may keep only its pages.
+constexpr FileId kSnapshotsFile{std::uint64_t{1} << 62};
+constexpr bool is_past(FileId file) { return file >= kSnapshotsFile && file < FileId{INT64_MAX}; }
 
 struct Stat {
   std::uint64_t number = 0;  // The inode number: the same on every node, and after a restart.
@@ -69,7 +77,7 @@ struct Listed {
   std::uint64_t number = 0;
   std::uint32_t type = 0;    // As in a mode.
   std::uint64_t offset = 0;  // Where the listing goes on. It survives any change to the directory.
-  Id inode;                  // Absent for "." and "..".
+  Id inode;                  // Absent for "." and "..", and in the past.
 };
 
 // What the kernel may hold that other sites' patches change.

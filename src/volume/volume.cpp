@@ -8,6 +8,7 @@ namespace patchfs {
 Volume::Volume(const Parts& parts, const VolumeTuning& tuning)
     : queue_(parts.queue),
       tree_(parts.queue.tree()),
+      logs_(parts.logs),
       chunks_(parts.chunks),
       key_(parts.key),
       spelling_(tree_, key_, parts.logs),
@@ -15,12 +16,20 @@ Volume::Volume(const Parts& parts, const VolumeTuning& tuning)
       reader_(parts.chunks, key_, parts.fetch),
       writer_(queue_, files_, parts.chunks, key_, parts.clock, tuning),
       tidier_({tree_, parts.logs, files_, reader_, writer_, key_, parts.clock}, tuning),
+      locks_({parts.rows, tree_, parts.logs, files_, writer_, parts.clock, parts.company}, tuning),
+      snapshots_(tree_, key_),
       renames_(parts.clock) {}
 
 std::optional<Instant> Volume::tick() {
-  const std::optional<Instant> tidy = tidier_.tick();
-  const std::optional<Instant> write = writer_.tick();
-  return tidy && write ? std::min(tidy, write) : std::max(tidy, write);
+  std::optional<Instant> wake;
+  for (const std::optional<Instant> due : {tidier_.tick(), locks_.tick(), writer_.tick()})
+    wake = wake && due ? std::min(wake, due) : std::max(wake, due);
+  return wake;
+}
+
+void Volume::note_dropped() {
+  files_.note_dropped();
+  locks_.note_dropped();
 }
 
 Stale Volume::preview() {
@@ -35,6 +44,8 @@ Stale Volume::show() {
   Impact impact(queue_, files_, spelling_);
   queue_.show();
   impact.follow();
+  for (const Id inode : impact.tokens()) locks_.review(inode);
+  if (impact.moves_many_tokens()) locks_.review_all();
   tidier_.nudge();
   return impact.stale();
 }

@@ -4,7 +4,9 @@
 #include <absl/functional/function_ref.h>
 
 #include "core/result.h"
+#include "volume/locks.h"
 #include "volume/recent_renames.h"
+#include "volume/snapshots.h"
 #include "volume/spelling.h"
 #include "volume/tidier.h"
 #include "volume/types.h"
@@ -23,6 +25,8 @@ class Volume {
     const VolumeKey& key;
     const Clock& clock;
     Reader::Fetch fetch;
+    Buffer& rows;
+    Locks::Company company;
   };
   Volume(const Parts& parts, const VolumeTuning& tuning);
 
@@ -50,7 +54,7 @@ class Volume {
 
   // Of regular files. Opens are counted.
   Result<void> open(FileId file);
-  void close(FileId file);
+  void close(FileId file, std::uint64_t handle = 0);  // The handle is as in a Lock.
 
   // All the bytes of a file that has just been opened, and by no one else. Only once for each
   // FileId, and only if they are few and cost no more to read now than later.
@@ -75,7 +79,14 @@ class Volume {
   Result<std::uint64_t> next_data(FileId file, std::uint64_t offset);
   Result<std::uint64_t> next_hole(FileId file, std::uint64_t offset);
 
+  Locks& locks() { return locks_; }
+
   std::vector<Conflict> conflicts();
+  [[nodiscard]] const Snapshots& snapshots() const { return snapshots_; }
+
+  // The kernel has dropped the earliest of Effects::tidied that were not empty.
+  void note_dropped();
+  void spoil_all() { files_.spoil_all(); }  // Its attributes have come to read differently.
 
   // The rest is for Node.
 
@@ -99,6 +110,8 @@ class Volume {
   Stale show();
 
  private:
+  friend class Restorer;
+
   // A name in a live directory, and what has it.
   struct Slot {
     Place place;
@@ -122,7 +135,19 @@ class Volume {
   [[nodiscard]] Unlink unlink_of(const Slot& slot) const;
   void note_unlinked(const Slot& slot);
 
+  void list_in(const View& tree, Id directory, std::uint64_t label, std::uint64_t offset,
+               absl::FunctionRef<bool(const Listed&)> visit) const;
+
+  Result<Found> lookup_in_past(FileId directory, ByteView name);
+  Result<Found> found_in_past(Id id, const Inode& inode, Vintage vintage);
+  Result<void> list_in_past(FileId directory, std::uint64_t offset,
+                            absl::FunctionRef<bool(const Listed&)> visit);
+  Result<Inode> inode_in_past(File& file) const;
+
   Result<std::pair<File*, Inode>> inode_of(FileId file);
+  Result<void> check_changeable(FileId file) const;
+  Result<void> check_quota(FileId file, std::optional<std::uint64_t> offset, std::uint64_t length,
+                           std::uint64_t bytes);
   [[nodiscard]] Stat stat_of(const View& tree, Id id, const Inode& inode) const;
   Result<std::optional<Xattr>> find_xattr(FileId file, ByteView name);
 
@@ -135,6 +160,7 @@ class Volume {
 
   Queue& queue_;
   const View& tree_;
+  const Logs& logs_;
   const ChunkStore& chunks_;
   const VolumeKey& key_;
   Spelling spelling_;
@@ -142,6 +168,8 @@ class Volume {
   Reader reader_;
   Writer writer_;
   Tidier tidier_;
+  Locks locks_;
+  Snapshots snapshots_;
   RecentRenames renames_;
   Watcher* watcher_ = nullptr;
   std::uint64_t opens_ = 0;

@@ -12,10 +12,19 @@ constexpr std::uint64_t kDirectoryBytes = 4096;
 
 Result<std::pair<File*, Inode>> Volume::inode_of(FileId file) {
   File* known = files_.find(file);
+  if (known != nullptr && is_past(file))
+    return inode_in_past(*known).map(
+        [&](Inode inode) { return std::pair(known, std::move(inode)); });
   std::optional<Inode> inode =
       known == nullptr ? std::nullopt : find<Inode>(files_.tree_of(*known), known->inode);
   if (!inode) return fail(std::errc::no_such_file_or_directory);
   return std::pair(known, *std::move(inode));
+}
+
+Result<void> Volume::check_changeable(FileId file) const {
+  if (is_past(file)) return fail(std::errc::read_only_file_system);
+  if (jammed_) return fail(std::errc::no_space_on_device);
+  return {};
 }
 
 Stat Volume::stat_of(const View& tree, Id id, const Inode& inode) const {
@@ -47,7 +56,10 @@ Stat Volume::stat_of(const View& tree, Id id, const Inode& inode) const {
 
 Result<Stat> Volume::stat(FileId file) {
   return inode_of(file).map([&](const auto& found) {
-    return stat_of(files_.tree_of(*found.first), found.first->inode, found.second);
+    const File& known = *found.first;
+    Stat stat = stat_of(files_.tree_of(known), known.inode, found.second);
+    if (known.vintage) stat.number = inode_number(known.inode, known.vintage->label);
+    return stat;
   });
 }
 
@@ -60,7 +72,7 @@ Result<void> Volume::set_attributes(FileId file, const NewAttributes& attributes
   if (is_bad(attributes.atime) || is_bad(attributes.mtime) || attributes.permissions > ALLPERMS) {
     return fail(std::errc::invalid_argument);
   }
-  if (jammed_) return fail(std::errc::no_space_on_device);
+  PATCHFS_TRY(check_changeable(file));
   writer_.set_attributes(file, attributes);
   // A directory's times come from two rows, which Writer::amend does not foresee.
   if (found->second.is_directory()) writer_.flush();
@@ -79,6 +91,7 @@ Result<Bytes> Volume::read_link(FileId file) {
 Result<std::optional<Xattr>> Volume::find_xattr(FileId file, ByteView name) {
   const File* known = files_.find(file);
   if (known == nullptr) return fail(std::errc::no_such_file_or_directory);
+  if (is_past(file)) PATCHFS_TRY(inode_of(file));
   if (name.empty() || name.size() > kMaxNameBytes) return fail(std::errc::result_out_of_range);
   const auto row = files_.tree_of(*known).get(xattr_key(known->inode, key_.seal_name(name)));
   return row ? std::optional(decode_stored<Xattr>(*row)) : std::nullopt;
@@ -111,6 +124,7 @@ Result<void> Volume::set_xattr(FileId file, ByteView name, ByteView value, Xattr
   if (mode == XattrMode::create && *old) return fail(std::errc::file_exists);
   if (mode == XattrMode::replace && !*old) return fail(std::errc::no_message_available);
   if (value.size() > kMaxXattrBytes) return fail(std::errc::argument_list_too_long);
+  PATCHFS_TRY(check_changeable(file));
   if (full_) return fail(std::errc::no_space_on_device);
   const Bytes sealed = key_.seal_name(name);
   writer_.issue(file, SetXattr{files_.find(file)->inode, sealed, key_.seal(value, sealed)});
@@ -121,7 +135,7 @@ Result<void> Volume::remove_xattr(FileId file, ByteView name) {
   const auto old = find_xattr(file, name);
   PATCHFS_TRY(old);
   if (!*old) return fail(std::errc::no_message_available);
-  if (jammed_) return fail(std::errc::no_space_on_device);
+  PATCHFS_TRY(check_changeable(file));
   writer_.issue(file, SetXattr{files_.find(file)->inode, key_.seal_name(name)});
   return {};
 }

@@ -7,27 +7,8 @@
 namespace patchfs {
 namespace {
 
-// Keeps a patch within kMaxPatchBytes, even if all its extents are tiny payloads.
-constexpr std::size_t kMaxCopiedExtents = 2048;
-
 bool fits(std::uint64_t offset, std::uint64_t length) {
   return offset <= kMaxFileBytes && length <= kMaxFileBytes - offset;
-}
-
-// A write of the start of that range, at `to`: all of it, unless it has too many extents.
-Write copy_of(const View& tree, const Version& version, std::uint64_t from, std::uint64_t length,
-              std::uint64_t to) {
-  Write write{.offset = to, .length = length};
-  scan_extents(tree, version.map, from, from + length, [&](const Extent& whole) {
-    // A patch must be well-formed, even if a peer's colliding ids have made extents overlap.
-    const std::uint64_t done = write.extents.empty() ? 0 : write.extents.back().end() - to;
-    Extent& extent = write.extents.emplace_back(clipped(whole, from + done, from + length));
-    extent.at = extent.at - from + to;
-    extent.append.reset();
-    if (write.extents.size() == kMaxCopiedExtents) write.length = extent.end() - to;
-    return write.extents.size() < kMaxCopiedExtents;
-  });
-  return write;
 }
 
 }  // namespace
@@ -44,13 +25,14 @@ Result<void> Volume::open(FileId file) {
   return {};
 }
 
-void Volume::close(FileId file) {
+void Volume::close(FileId file, std::uint64_t handle) {
   File* known = files_.find(file);
   if (known == nullptr || known->opens == 0) return;
   writer_.flush(known->inode);
+  locks_.close_handle(file, handle);
   --opens_;
   if (--known->opens > 0) return;
-  if (watcher_ != nullptr)
+  if (watcher_ != nullptr && !is_past(file))
     watcher_->closed(files_.tree_of(*known), known->inode, std::exchange(known->was_read, false));
   known->orphan.reset();
   files_.forget(file, 0);
@@ -83,7 +65,7 @@ std::optional<Bytes> Volume::read_at_first_open(FileId file, std::size_t limit_b
 
 void Volume::will_read(FileId file, std::uint64_t offset, std::size_t length) {
   File* known = watcher_ == nullptr ? nullptr : files_.find(file);
-  if (known == nullptr) return;
+  if (known == nullptr || (is_past(file) && !inode_of(file))) return;
   known->was_read = true;
   writer_.flush(known->inode);
   watcher_->will_read(files_.tree_of(*known), known->inode, offset, length);
@@ -98,6 +80,7 @@ Result<Bytes> Volume::read(FileId file, std::uint64_t offset, std::size_t length
 // A write to a file that a user deleted stays in its orphan. But no user deleted a file that was
 // tidied away, so the write brings it back.
 Result<void> Volume::prepare_to_write(FileId file) {
+  PATCHFS_TRY(check_changeable(file));
   const auto found = inode_of(file);
   PATCHFS_TRY(found);
   const auto& [known, inode] = *found;
@@ -165,10 +148,28 @@ void Volume::recreate(FileId file) {
   }
 }
 
+// For `bytes` that are to replace that range, or to be appended. What adds nothing always passes.
+Result<void> Volume::check_quota(FileId file, std::optional<std::uint64_t> offset,
+                                 std::uint64_t length, std::uint64_t bytes) {
+  const std::uint64_t quota = queue_.settings().quota_bytes.value_or(0);
+  const std::uint64_t& used = queue_.usage().total().bytes;
+  if (quota == 0 || used + writer_.held_bytes() + bytes <= quota) return {};
+  writer_.flush();
+  const Result<Content> content = content_of(file);
+  PATCHFS_TRY(content);
+  const std::uint64_t replaced =
+      offset ? total_length(
+                   read_extents(*content->tree, content->version.map, *offset, *offset + length))
+             : 0;
+  if (bytes <= replaced || used + bytes - replaced <= quota) return {};
+  return fail(kOverQuota);
+}
+
 Result<void> Volume::put_bytes(FileId file, std::optional<std::uint64_t> offset, ByteView bytes) {
   if (!fits(offset.value_or(0), bytes.size())) return fail(std::errc::file_too_large);
   if (bytes.empty()) return {};
   if (full_ || cache_full_) return fail(std::errc::no_space_on_device);
+  PATCHFS_TRY(check_quota(file, offset, bytes.size(), bytes.size()));
   PATCHFS_TRY(prepare_to_write(file));
   writer_.write(file, offset, bytes);
   return {};
@@ -186,7 +187,6 @@ Result<void> Volume::append(FileId file, ByteView bytes) {
 
 // Fills in what the write has seen.
 Result<void> Volume::edit(FileId file, Write write) {
-  if (jammed_) return fail(std::errc::no_space_on_device);
   PATCHFS_TRY(prepare_to_write(file));
   const Result<Content> content = content_of(file);
   PATCHFS_TRY(content);
@@ -227,6 +227,7 @@ Result<std::uint64_t> Volume::copy_range(FileId from, std::uint64_t from_offset,
   };
   if (!std::ranges::all_of(write.extents, is_held)) return fail(std::errc::operation_not_supported);
   length = write.length;
+  PATCHFS_TRY(check_quota(to, to_offset, length, total_length(write.extents)));
   write.size = std::max(target->version.size, to_offset + length);
   return edit(to, std::move(write)).map([&] { return length; });
 }

@@ -14,6 +14,7 @@ constexpr std::uint64_t kDotEntries = 2;
 Result<Id> Volume::live_directory(FileId directory) {
   const File* file = files_.find(directory);
   if (file == nullptr) return fail(std::errc::no_such_file_or_directory);
+  if (is_past(directory)) return fail(std::errc::read_only_file_system);
   if (file->inode == kRoot) return kRoot;
   const std::optional<Link> link = find<Link>(tree_, file->inode);
   if (link && !link->is_directory()) return fail(std::errc::not_a_directory);
@@ -28,6 +29,8 @@ Result<Volume::Slot> Volume::slot_of(FileId directory, ByteView name) {
   Slot slot{.place = {*parent, key_.seal_name(name)}};
   slot.id = spelling_.find(slot.place, name);
   if (slot.id) slot.link = load<Link>(tree_, *slot.id);
+  if (!slot.id && *parent == kRoot && name == kSnapshotsName)
+    return fail(std::errc::read_only_file_system);
   return slot;
 }
 
@@ -49,29 +52,44 @@ Found Volume::found(Id inode) {
 }
 
 Result<Found> Volume::lookup(FileId directory, ByteView name) {
-  return taken_slot(directory, name).map([&](const Slot& slot) { return found(slot.link.inode); });
+  const Result<Slot> slot = taken_slot(directory, name);
+  if (!slot && slot.error().code == std::errc::read_only_file_system)
+    return lookup_in_past(directory, name);
+  return slot.map([&](const Slot& taken) { return found(taken.link.inode); });
 }
 
 void Volume::forget(FileId file, std::uint64_t lookups) { files_.forget(file, lookups); }
 
 Result<void> Volume::list(FileId directory, std::uint64_t offset,
                           absl::FunctionRef<bool(const Listed&)> visit) {
-  const Result<Id> id = live_directory(directory);
-  PATCHFS_TRY(id);
-  const Id parent = *id == kRoot ? kRoot : load<Link>(tree_, *id).place.directory;
-  if (offset < 1 && !visit({".", inode_number(*id), S_IFDIR, 1})) return {};
-  if (offset < 2 && !visit({"..", inode_number(parent), S_IFDIR, 2})) return {};
+  if (is_past(directory)) return list_in_past(directory, offset, visit);
+  return live_directory(directory).map([&](Id id) { list_in(tree_, id, 0, offset, visit); });
+}
 
-  const Bytes group = make_key(*id, Kind::entry);
+void Volume::list_in(const View& tree, Id directory, std::uint64_t label, std::uint64_t offset,
+                     absl::FunctionRef<bool(const Listed&)> visit) const {
+  const Id parent =
+      directory == kRoot || !directory ? kRoot : load<Link>(tree, directory).place.directory;
+  if (offset < 1 && !visit({".", inode_number(directory, label), S_IFDIR, 1})) return;
+  if (offset < 2 && !visit({"..", inode_number(parent, label), S_IFDIR, 2})) return;
+
   const std::uint64_t first_slot = offset - std::min(offset, kDotEntries);
-  tree_.scan(make_key(group, first_slot), end_of_prefix(group), [&](Row row) {
+  if (!directory) {
+    return snapshots_.scan([&](const NamedSnapshot& snapshot) {
+      return snapshot.slot < first_slot ||
+             visit({snapshot.name, inode_number(kRoot, label_of(snapshot.name, snapshot.stamp)),
+                    S_IFDIR, snapshot.slot + 1 + kDotEntries});
+    });
+  }
+  const Spelling spelling(tree, key_, logs_);
+  const Bytes group = make_key(directory, Kind::entry);
+  tree.scan(make_key(group, first_slot), end_of_prefix(group), [&](Row row) {
     const auto link_id = key_part<Id>(row.value);
-    const auto link = load<Link>(tree_, link_id);
+    const auto link = load<Link>(tree, link_id);
     const std::uint64_t next = key_part<std::uint64_t>(row.key, kGroupBytes) + 1 + kDotEntries;
-    return visit(
-        {spelling_.name_of(link_id, link), inode_number(link.inode), link.type, next, link.inode});
+    return visit({spelling.name_of(link_id, link), inode_number(link.inode, label), link.type, next,
+                  label == 0 ? link.inode : Id{}});
   });
-  return {};
 }
 
 Result<Found> Volume::create(FileId directory, ByteView name, const NewFile& file) {
@@ -97,6 +115,7 @@ Result<Found> Volume::link(FileId file, FileId directory, ByteView name) {
   const auto source = inode_of(file);
   PATCHFS_TRY(source);
   const auto& [known, inode] = *source;
+  if (is_past(file)) return fail(std::errc::cross_device_link);
   if (inode.is_directory()) return fail(std::errc::operation_not_permitted);
   if (inode.names == 0) return fail(std::errc::no_such_file_or_directory);
   if (inode.names >= kMaxLinks) return fail(std::errc::too_many_links);

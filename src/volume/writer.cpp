@@ -162,6 +162,11 @@ std::optional<Instant> Writer::tick() {
   return held_ ? std::optional(held_->due) : std::nullopt;
 }
 
+std::size_t Writer::held_bytes() const {
+  const Data* data = held_ ? std::get_if<Data>(&held_->call) : nullptr;
+  return data == nullptr ? 0 : data->bytes.size();
+}
+
 void Writer::amend(Id inode, Stat& stat) const {
   if (!held_ || held_->inode != inode) return;
   stat.ctime = held_->time;

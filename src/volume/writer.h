@@ -30,6 +30,7 @@ class Writer {
   // Flushes what has waited long enough. Returns when to call again, if anything is held.
   std::optional<Instant> tick();
 
+  [[nodiscard]] std::size_t held_bytes() const;
   // Adds the effect of what is held.
   void amend(Id inode, Stat& stat) const;
 

@@ -25,7 +25,15 @@ void mount(const View& tree) {
     queue.adopt_row(row);
     return true;
   });
-  Volume volume({queue, logs, chunks, volume_key(), clock, [](const ChunkId&) {}}, {});
+  Volume volume({queue,
+                 logs,
+                 chunks,
+                 volume_key(),
+                 clock,
+                 [](const ChunkId&) {},
+                 store.rows(),
+                 {[](NodeId) { return true; }, [] { return true; }}},
+                {});
   for (int slices = 0; volume.tick() == clock.now(); ++slices) PATCHFS_ASSERT(slices < 10'000);
   for (const bool edit : {true, false}) tour(volume, edit);
 }

@@ -268,6 +268,7 @@ TEST_CASE_METHOD(Branch,
 }
 
 TEST_CASE_METHOD(Branch, "a lapsed cache brings back its work on files that it never held") {
+  oslo.node().set({.history_seconds = 0});
   for (const char* name : {"edited", "renamed", "deleted"}) serve(name);
   lapse();
   REQUIRE(laptop.kernel().append_file("edited/f", Bytes(500, 'x')));

@@ -102,6 +102,7 @@ TEST_CASE_METHOD(TwoSites,
 }
 
 TEST_CASE_METHOD(TwoSites, "a copy of bytes that are only on loan outlives their file") {
+  oslo.node().set({.history_seconds = 0});
   const Bytes bytes(1000, 'x');
   lima.disk().set_room(Disk::Room::little);
   cluster.run_for(2s);

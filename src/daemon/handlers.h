@@ -1,0 +1,23 @@
+// What starts the job for each request, beyond those in requests.cpp.
+#pragma once
+
+#include "daemon/tasks.h"
+
+namespace patchfs::handlers {
+
+using Started = Result<tasks::Task>;
+using Handler = Started(const Requests::Context& context, const nlohmann::json& request);
+
+// Paths and names come as numbers, since JSON holds only UTF-8.
+inline Bytes bytes_in(const nlohmann::json& request, const char* key = "path") {
+  const auto bytes = request.at(key).get<std::vector<std::uint8_t>>();
+  return {bytes.begin(), bytes.end()};
+}
+
+// In history_requests.cpp.
+Handler create_snapshot, delete_snapshot, list_snapshots, log, restore;
+
+// In lock_requests.cpp.
+Handler locks, unlock;
+
+}  // namespace patchfs::handlers

@@ -1,0 +1,76 @@
+#include "node/historian.h"
+
+#include <algorithm>
+
+namespace patchfs {
+namespace {
+
+constexpr int kStepsPerWindow = 64;
+constexpr int kStepsPerThinning = 4;
+constexpr std::size_t kGapsPerPatch = 256;
+constexpr int kRestPerPass = 4;
+
+}  // namespace
+
+Historian::Historian(Buffer& rows, const Queue& queue, const Clock& clock, const Tuning& tuning)
+    : queue_(queue),
+      clock_(clock),
+      tuning_(tuning),
+      window_(rows, "ages", kStepsPerWindow, clock),
+      thinning_(rows, "thinning", kStepsPerThinning, clock) {}
+
+bool Historian::has_cut_in(const Stamp& after, const Stamp& through, bool or_lasting) const {
+  const Archive::Cuts& cuts = queue_.archive().cuts();
+  return after < through && std::any_of(
+                                cuts.upper_bound(after), cuts.upper_bound(through),
+                                [&](const auto& each) {
+                                  const Cut& cut = each.second;
+                                  return !cut.is_snapshot && !cut.is_dropped &&
+                                         (or_lasting || !cut.is_lasting);
+                                });
+}
+
+// A cut's state ended at its stamp, so its age counts from there.
+std::optional<Forget> Historian::expire() {
+  const Archive::Cuts& cuts = queue_.archive().cuts();
+  if (cuts.empty()) return std::nullopt;
+  const Stamp& newest = cuts.rbegin()->first;
+  const Stamp& old = window_.advance(newest, queue_.settings().history());
+  const Stamp& thin = thinning_.advance(newest, tuning_.thinning_age);
+  Forget forget;
+  if (has_cut_in(std::exchange(forgotten_, old), old, true)) forget.through = old;
+  if (has_cut_in(std::max(thinned_, old), thin, false))
+    std::tie(forget.thin_after, forget.thin_through) = std::tie(thinned_, thin);
+  thinned_ = thin;
+  return forget == Forget{} ? std::nullopt : std::optional(forget);
+}
+
+std::optional<Forget> Historian::tick(absl::FunctionRef<bool()> is_cramped) {
+  const Instant now = clock_.now();
+  if (yield_ && !yield_->advance()) {
+    gaps_ = yield_->gaps();
+    yield_.reset();
+    rested_ = now + kRestPerPass * (now - yield_began_);
+  }
+  if (!gaps_.empty()) {
+    Forget forget;
+    for (; !gaps_.empty() && forget.gaps.size() < kGapsPerPatch; gaps_.pop_back())
+      forget.gaps.push_back(gaps_.back());
+    yielded_ = present_moment(queue_);
+    return forget;
+  }
+  if (yield_ || now < due_) return std::nullopt;
+  due_ = now + tuning_.collect_delay / 2;
+
+  // A pass must see the gaps of the one before.
+  const RecordSummary& record = queue_.state().record;
+  if (now >= rested_ && record.settled >= yielded_ && record.patches != yielded_at_patches_ &&
+      is_cramped()) {
+    yield_.emplace(queue_);
+    yield_began_ = now;
+    yielded_at_patches_ = record.patches;
+  }
+  return expire();
+}
+
+}  // namespace patchfs
