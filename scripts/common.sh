@@ -9,12 +9,17 @@ cd "$root" || exit
 
 build_packages=(
   cmake g++ ninja-build pkgconf protobuf-c-compiler fuse3
-  catch2 cppzmq-dev libabsl-dev libcli11-dev libexpected-dev libfmt-dev libfuse3-dev liblmdb-dev
-  libprotobuf-c-dev libsodium-dev libspdlog-dev libssl-dev libtomlplusplus-dev libxxhash-dev
-  libzmq3-dev libzstd-dev nlohmann-json3-dev
+  catch2 cppzmq-dev libabsl-dev libcivetweb-dev libcli11-dev libcurl4-openssl-dev libexpected-dev
+  libfmt-dev libfuse3-dev liblmdb-dev libprotobuf-c-dev libpugixml-dev libsodium-dev libspdlog-dev
+  libssl-dev libsystemd-dev libtomlplusplus-dev libxxhash-dev libzmq3-dev libzstd-dev
+  nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
 )
-test_packages=(python3-pytest attr dbench e2fsprogs fio gcc git make rsync sqlite3 util-linux-extra)
-bench_packages=(bindfs fio git golang-1.19-src linux-source-6.1 make python3-matplotlib xz-utils)
+package_packages=(dpkg-dev file)
+test_packages=(
+  python3-pytest attr curl dbench e2fsprogs fio gcc git make openssl rsync sqlite3 systemd
+  util-linux-extra "${package_packages[@]}"
+)
+bench_packages=(bindfs curl fio git golang-1.19-src linux-source-6.1 make python3-matplotlib xz-utils)
 lint_packages=(clang-19 clang-format-19 clang-tidy-19 git jq python3-venv shellcheck)
 ci_packages=(ca-certificates ccache libacl1-dev)
 rust_packages=(cargo-web)  # Newer than Debian's cargo, which cannot build the outside test suites.

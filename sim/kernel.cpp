@@ -28,7 +28,11 @@ Kernel::Kernel(Volume& volume, std::function<void()> on_call, std::function<bool
 
 Volume& Kernel::volume() {
   on_call_();
-  drop(volume_.take_tidied());  // A real kernel hears a moment later.
+  // A real kernel hears a moment later.
+  if (const Stale tidied = volume_.take_tidied(); !tidied.empty()) {
+    drop(tidied);
+    volume_.note_dropped();
+  }
   return volume_;
 }
 

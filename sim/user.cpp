@@ -276,12 +276,12 @@ void User::extend_series(const Bytes& before, std::uint64_t offset, ByteView byt
 
 // A series that outgrows one patch is cut where a chunk ends, which may be inside a write.
 void User::note_cut_in_series(const Write& write) {
-  if (!series_writer_ || write.extents.empty() || write.offset < series_.offset) return;
+  if (!series_.writer || write.extents.empty() || write.offset < series_.offset) return;
   const std::uint64_t length = write.offset + write.length - series_.offset;
   if (length >= series_.bytes.size()) return;
   Bytes start = series_.before;
   overwrite(start, series_.offset, part_of(series_.bytes, 0, length));
-  witness_.ledger.passed_through(*series_writer_, start);
+  witness_.ledger.passed_through(*series_.writer, start);
 }
 
 bool User::write(FileId file, std::uint64_t offset, ByteView bytes) {
@@ -289,7 +289,7 @@ bool User::write(FileId file, std::uint64_t offset, ByteView bytes) {
     const Ledger::Author writer = author();
     return host_.kernel().write(file, offset, bytes).map([&] {
       extend_series(all, offset, bytes);
-      series_writer_ = writer;
+      series_.writer = writer;
       overwrite(all, offset, bytes);
     });
   });

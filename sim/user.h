@@ -68,6 +68,7 @@ class User {
     Bytes before;
     std::uint64_t offset = 0;
     Bytes bytes;
+    std::optional<Ledger::Author> writer;
   };
 
   [[nodiscard]] Ledger::Author author() const { return {host_.index(), shown()}; }
@@ -93,7 +94,6 @@ class User {
   std::map<FileId, Bytes> orphans_;  // Written after they were deleted: this node's own affair.
   std::uint64_t acknowledged_patches_ = 0;
   bool synced_since_start_ = false;
-  std::optional<Ledger::Author> series_writer_;
 };
 
 }  // namespace patchfs::sim

@@ -1,6 +1,6 @@
 #include "sitectl/ask.h"
 
-#include "daemon/files.h"
+#include "core/files.h"
 #include "daemon/requests.h"
 #include "sitectl/connection.h"
 

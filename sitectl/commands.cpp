@@ -1,10 +1,14 @@
 #include "sitectl/commands.h"
 
 #include <absl/functional/function_ref.h>
+#include <unistd.h>
 #include <nlohmann/json.hpp>
 
+#include <csignal>
+#include <thread>
+
+#include "core/files.h"
 #include "core/units.h"
-#include "daemon/files.h"
 #include "sitectl/ask.h"
 #include "sitectl/reports.h"
 #include "sitectl/terminal.h"
@@ -23,8 +27,11 @@ Result<void> bring_here(const fs::path& directory, std::string_view command, con
                         std::string_view done) {
   ProgressLine line;
   const Result<Json> result =
-      ask_about(directory, command, path, LastLink::followed, {},
-                [&](const Json& progress) { line.show(pin_progress(progress)); });
+      ask_about(directory, command, path, LastLink::followed, {}, [&](const Json& progress) {
+        progress.at("measuring") == true
+            ? line.show(pin_progress(progress))
+            : line.show(pin_progress(progress), progress.at("here_bytes"), progress.at("bytes"));
+      });
   PATCHFS_TRY(result);
   line.show("");
   fmt::print("{} {}: {}.\n", done, printable_path(path), format_size(result->at("bytes")));
@@ -74,11 +81,34 @@ Result<void> status(const fs::path& directory, Format format) {
   });
 }
 
+Result<void> watch_status(const fs::path& directory, Format format) {
+  std::signal(SIGPIPE, SIG_DFL);
+  const bool redraws = format == Format::text && isatty(STDOUT_FILENO) != 0;
+  for (;; std::this_thread::sleep_for(std::chrono::seconds(1))) {
+    const Result<Json> status = ask(directory, "status");
+    PATCHFS_TRY(status);
+    if (format == Format::json) {
+      print_json(*status, -1);
+    } else {
+      fmt::print("{}{}\n", redraws ? "\033[H\033[2J" : "",
+                 status_report(*status, printable_path(directory)));
+    }
+    std::fflush(stdout);
+  }
+}
+
 Result<void> sync(const fs::path& directory, bool all, std::optional<Duration> timeout) {
   Json request = {{"all", all}};
   if (timeout) request["timeout_ms"] = milliseconds(*timeout);
   ProgressLine line;
-  const auto show = [&](const Json& progress) { line.show("Waiting for " + laggards(progress)); };
+  std::uint64_t most_patches = 0;
+  const auto show = [&](const Json& progress) {
+    std::uint64_t patches = 0;
+    for (const Json& peer : progress.at("status").at("peers"))
+      patches += peer.at("behind_patches").get<std::uint64_t>();
+    most_patches = std::max(most_patches, patches);
+    line.show("Waiting for " + laggards(progress), most_patches - patches, most_patches);
+  };
   const Duration patience = timeout ? *timeout + std::chrono::seconds(5) : Duration::zero();
   const Result<Json> result = ask(directory, "sync", request, show, patience);
   PATCHFS_TRY(result);
@@ -96,19 +126,26 @@ Result<void> conflicts(const fs::path& directory, Format format) {
   });
 }
 
-Result<void> verify(const fs::path& directory) {
+Result<void> verify(const fs::path& directory, Format format) {
   ProgressLine line;
+  Json broken = Json::array();
   const auto show = [&](const Json& progress) {
     for (const Json& file : progress.at("broken")) {
       line.show("");
-      fmt::print("cannot repair: {}\n", file.at("path_escaped").get<std::string>());
+      if (format == Format::json) broken.push_back(file);
+      if (format == Format::text)
+        fmt::print("cannot repair: {}\n", file.at("path_escaped").get<std::string>());
     }
-    line.show(verify_progress(progress));
+    progress.at("phase") == "chunks"
+        ? line.show(verify_progress(progress), progress.at("bytes"), progress.at("stored_bytes"))
+        : line.show(verify_progress(progress));
   };
-  const Result<Json> findings = ask(directory, "verify", {}, show);
+  Result<Json> findings = ask(directory, "verify", {}, show);
   PATCHFS_TRY(findings);
   show(*findings);
-  fmt::print("{}", verify_report(*findings));
+  (*findings)["broken"] = broken;
+  findings->erase("phase");
+  format == Format::json ? print_json(*findings) : fmt::print("{}", verify_report(*findings));
   return verdict(*findings, directory);
 }
 
@@ -124,17 +161,6 @@ Result<void> unpin(const fs::path& directory, const fs::path& path) {
   return ask_about(directory, "unpin", path, LastLink::followed).map([&](const Json& pins) {
     fmt::print("{} {}.\n", pins == 0 ? "Nothing was pinned in" : "Unpinned", printable_path(path));
   });
-}
-
-Result<void> get(const fs::path& directory, const std::optional<std::string>& key) {
-  return ask(directory, "get").map([&](const Json& values) {
-    if (key) return fmt::print("{}\n", values.at(*key).get<std::string>());
-    for (const auto& [name, value] : values.items()) fmt::print("{} = {}\n", name, value.dump());
-  });
-}
-
-Result<void> set(const fs::path& directory, const std::string& key, const std::string& value) {
-  return ask(directory, "set", {{"key", key}, {"value", value}}).map(ignore);
 }
 
 }  // namespace patchfs::commands

@@ -5,9 +5,9 @@
 #include <array>
 #include <cerrno>
 
+#include "core/files.h"
 #include "core/units.h"
 #include "daemon/control_socket.h"
-#include "daemon/files.h"
 
 namespace patchfs {
 

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "core/files.h"
 #include "core/units.h"
-#include "daemon/files.h"
 #include "daemon/key_file.h"
 #include "daemon/layout.h"
 #include "daemon/runtime.h"

@@ -1,7 +1,9 @@
 // `sitectl snapshot`, `log` and `restore`.
+#include <span>
+
+#include "core/files.h"
 #include "core/time_text.h"
 #include "core/units.h"
-#include "daemon/files.h"
 #include "sitectl/ask.h"
 #include "sitectl/commands.h"
 #include "sitectl/terminal.h"
@@ -71,17 +73,21 @@ Result<void> restore(const fs::path& directory, const fs::path& path, const Rest
     request["time"] = {time->seconds, time->nanoseconds};
 
   ProgressLine line;
-  const Result<Json> outcome = ask_about(
-      directory, "restore", path, LastLink::kept, request,
-      [&](const Json& progress) { line.show("Restoring: " + entries(progress.at("entries"))); });
+  const Result<Json> outcome =
+      ask_about(directory, "restore", path, LastLink::kept, request, [&](const Json& progress) {
+        line.show("Restoring: " + entries(progress.at("entries")) + " so far");
+      });
   PATCHFS_TRY(outcome);
   line.show("");
   fmt::print("Restored {}: {} brought back, {} removed.\n", printable_path(target),
              entries(outcome->at("restored")), format_count(outcome->at("removed")));
-  if (const std::string undo = outcome->at("undo"); !undo.empty()) {
+  const std::vector<std::string> kept = outcome->at("kept");
+  if (!kept.empty()) {
     fmt::print("To undo that: sitectl restore {} {} --at {} --delete\n", shell_word(directory),
-               shell_word(target), undo);
+               shell_word(target), kept.front());
   }
+  for (const std::string& state : std::span(kept).subspan(kept.empty() ? 0 : 1))
+    fmt::print("It replaced work that was done meanwhile. That is in .snapshots/{}\n", state);
   if (outcome->at("earlier") != 0) {
     fmt::print("{} got an earlier state, as history had given that one up to a short disk.\n",
                count_of(outcome->at("earlier"), "file", "files"));

@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
+#include "core/files.h"
 #include "core/units.h"
 #include "daemon/draft.h"
-#include "daemon/files.h"
 #include "node/node.h"
 
 namespace patchfs {
@@ -27,12 +27,13 @@ Result<void> NewNode::check() const {
 }
 
 Member NewNode::as_member(const Identity& identity) const {
-  return {.signing_key = identity.signing_key(),
-          .transport_key = identity.transport().public_key,
-          .name = name,
-          .site = site,
-          .address = settings.address(),
-          .cache = !settings.cache_size.empty()};
+  return {
+      .signing_key = identity.signing_key(),
+      .transport_key = identity.transport().public_key,
+      .name = name,
+      .site = site,
+      .address = settings.address(),
+      .cache = is_cache.value_or(!settings.cache_size.empty() && settings.object_store.empty())};
 }
 
 Result<void> init(const std::filesystem::path& directory, const NewNode& node) {

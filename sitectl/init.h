@@ -20,6 +20,7 @@ struct NewNode {
   NodeSettings settings;
   std::optional<NodeId> replaces;  // As in a Knock.
   std::optional<NodeId> founder;
+  std::optional<bool> is_cache;  // If its settings do not tell.
 
   // Whether the options that gave it are right.
   [[nodiscard]] Result<void> check() const;

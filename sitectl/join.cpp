@@ -6,9 +6,9 @@
 #include <cstdio>
 
 #include "core/address.h"
+#include "core/files.h"
 #include "core/units.h"
 #include "daemon/draft.h"
-#include "daemon/files.h"
 #include "daemon/layout.h"
 #include "daemon/runtime.h"
 #include "daemon/stop_signals.h"

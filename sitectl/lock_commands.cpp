@@ -1,6 +1,6 @@
 // `sitectl locks` and `unlock`.
+#include "core/files.h"
 #include "core/units.h"
-#include "daemon/files.h"
 #include "sitectl/ask.h"
 #include "sitectl/commands.h"
 #include "sitectl/terminal.h"

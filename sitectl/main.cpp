@@ -236,12 +236,21 @@ class CommandLine {
   }
 
   void add_reports() {
-    add_json(add("status", "Show how the node and its peers are doing", "",
-                 [this] { return commands::status(directory_, format_); }));
+    add_json(add("status", "Show how the node and its peers are doing", " --watch", [this] {
+      return (repeats_ ? commands::watch_status : commands::status)(directory_, format_);
+    })).add_flag("--watch", repeats_, "Show it again each second");
+    add_json(add("usage", "Count bytes, files and traffic", " --json",
+                 [this] { return commands::usage(directory_, format_); }));
+    add_path(
+        add_json(add("watch", "Print each change to the files, from every site", " inbox --json",
+                     [this] {
+                       return commands::watch(directory_, value_.empty() ? "/" : value_, format_);
+                     })))
+        ->required(false);
     add_json(add("conflicts", "List the conflict copies, each with its winner", "",
                  [this] { return commands::conflicts(directory_, format_); }));
-    add("verify", "Check the whole store, and repair it from peers", "",
-        [this] { return commands::verify(directory_); });
+    add_json(add("verify", "Check the whole store, and repair it from peers", "",
+                 [this] { return commands::verify(directory_, format_); }));
   }
 
   void add_sync() {
@@ -305,19 +314,21 @@ class CommandLine {
   void add_settings() {
     CLI::App& get = add("get", "Print one setting, or all", " history", [this] {
       if (key_) require(check_setting_key(*key_));
-      return commands::get(directory_, key_);
+      return commands::get(directory_, key_, format_);
     });
-    add_text(get, "KEY", key_, "", "history, max-absence, cache-size, listen or advertise");
+    add_text(add_json(get), "KEY", key_, "", "As for `set`");
 
     CLI::App& set = add("set", "Change a setting", " history 7d", [this] {
       require(parse_setting(*key_, value_));
       return commands::set(directory_, *key_, value_);
     });
-    add_text(set, "KEY", key_, "",
-             "Of the volume: history or max-absence. Of this node: cache-size")
-        ->required();
-    add_text(set, "VALUE", value_, "", "A duration such as 36h or 7d, or a size such as 50G")
-        ->required();
+    std::string keys =
+        "Of the volume:\n  history, such as 7d\n  max-absence, such as 30d\n  quota, such as "
+        "10G\nOf this node:";
+    for (const NodeSetting& setting : node_settings())
+      keys += fmt::format("\n  {}, such as \"{}\"", setting.key, setting.example);
+    add_text(set, "KEY", key_, "", keys)->required();
+    add_text(set, "VALUE", value_, "", "Such as 36h or 10G; or none")->required();
   }
 
   CLI::App app_{"Makes, inspects and controls the nodes of a PatchFS volume.", "sitectl"};
@@ -332,6 +343,7 @@ class CommandLine {
   std::string member_;
   bool force_ = false;
   bool all_ = false;
+  bool repeats_ = false;
   Delivery delivery_ = Delivery::awaited;
   std::string expires_ = "24h";
   std::optional<std::string> timeout_;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "core/files.h"
 #include "core/units.h"
-#include "daemon/files.h"
 
 #include "daemon/layout.h"
 #include "daemon/stop_signals.h"
@@ -30,6 +30,7 @@ Result<NewNode> successor_of(const StateDirectory& directory) {
     node.site = (*old)->node().self().site;
     node.name = (*old)->node().self().name;
     node.founder = (*old)->node().founder();
+    node.is_cache = (*old)->node().self().cache;
   }
   return node;
 }

@@ -125,6 +125,11 @@ std::string space_fields(const Json& status) {
   std::string fields = field(
       "space", fmt::format("{} of file data, {} free", format_size(number(status, "stored_bytes")),
                            format_size(number(status, "free_bytes"))));
+  if (!status.at("quota_bytes").is_null()) {
+    fields +=
+        field("quota", fmt::format("{} used of {}", format_size(number(status, "logical_bytes")),
+                                   format_size(number(status, "quota_bytes"))));
+  }
   if (number(status, "queue_patches") > 0) {
     fields += field("held", "what the queued patches delete or replace, until they retire");
   }
@@ -179,6 +184,17 @@ std::string cache_fields(const Json& cache) {
   return fields;
 }
 
+std::string object_store_fields(const Json& store) {
+  const std::string problem = raw_text(store, "problem");
+  std::string fields =
+      field("object store",
+            fmt::format("{}, {} on this disk, {} yet to upload", problem.empty() ? "up" : "down",
+                        size(store, "local_bytes"), size(store, "unsent_bytes")));
+  if (problem.empty()) return fields;
+  return fields + problem_field(problem) +
+         field("meanwhile", "reads go to peers, and writes go on until this disk is full");
+}
+
 std::string node_block(const Json& status) {
   const bool is_mounted = !status.at("mount_point").is_null();
   std::string block =
@@ -198,6 +214,7 @@ std::string node_block(const Json& status) {
   }
   block += field("conflicts", format_count(number(status, "conflicts"))) + space_fields(status);
   if (!status.at("cache").is_null()) block += cache_fields(status.at("cache"));
+  if (!status.at("object_store").is_null()) block += object_store_fields(status.at("object_store"));
   for (const Json& kept : status.at("kept_nodes")) {
     block += problem_field(kept.get<std::string>() +
                            " may hold work that a rejoin could not bring in\nMount it with "
@@ -225,10 +242,12 @@ std::string advice(const Json& status, const std::string& directory) {
   }
   if (flag(status, "jammed")) {
     lines +=
-        "The queue has filled the disk, so even deleting is refused until it drains. "
-        "Connect or remove the members that are away, or free space on the disk.\n";
+        "The queue or history has filled the disk, so even deleting is refused. Connect or remove "
+        "the members that are away, shorten history, or free space on the disk.\n";
   } else if (flag(status, "full") && raw_text(status, "commit_error").empty()) {
-    lines += "The disk is full, so new data is refused. Delete files, or free space on it.\n";
+    lines +=
+        "The disk is full, so new data is refused. Delete files, free space on it, or raise "
+        "max-stored if that is set.\n";
   }
   const auto cramped = peers_where(status, [](const Json& peer) { return flag(peer, "cramped"); });
   if (flag(status, "cramped") || !cramped.empty()) {
@@ -293,6 +312,7 @@ std::string verify_progress(const Json& findings) {
                        format_size(number(findings, "bytes")),
                        format_size(number(findings, "stored_bytes")));
   }
+  if (phase == "objects") return "Comparing with the object store";
   if (phase == "record") return "Reading the record: " + rows(number(findings, "rows"));
   if (phase == "repair") return "Fetching " + chunks(number(findings, "missing_chunks"));
   if (phase == "files") return "Looking for files that lack bytes";
@@ -305,6 +325,9 @@ std::string verify_report(const Json& findings) {
       chunks(number(findings, "chunks")), format_count(number(findings, "damaged_chunks")),
       format_count(number(findings, "missing_chunks")), rows(number(findings, "rows")),
       flag(findings, "record_matches") ? "matches" : "does not match");
+  if (const std::uint64_t mended = number(findings, "mended_objects"); mended > 0)
+    report += "object store: " + count_of(mended, "object", "objects") +
+              " missing or damaged, and uploaded again\n";
   for (const Json& peer : findings.at("peers")) {
     const char* outcome = flag(peer, "agrees") ? "agrees" : "has a different record";
     if (peer.at("agrees").is_null())
@@ -342,8 +365,10 @@ Result<void> verdict(const Json& findings, const std::filesystem::path& director
                 chunks(missing));
   }
   if (const std::uint64_t unread = number(findings, "unread_chunks"); unread > 0) {
-    return fail(kCode, "{} could not be read for now\nCheck the disk, then run this again.",
-                chunks(unread));
+    return fail(
+        kCode,
+        "{} could not be read for now\nCheck the disk or the object store, then run this again.",
+        chunks(unread));
   }
   return {};
 }

@@ -19,6 +19,13 @@ void ProgressLine::show(std::string text) {
   std::fprintf(stderr, "\r\033[K\033[?7l%s\033[?7h", shown_.c_str());
 }
 
+void ProgressLine::show(const std::string& text, std::uint64_t done, std::uint64_t total) {
+  constexpr std::uint64_t kCells = 20;
+  const std::uint64_t percent = total == 0 ? 0 : 100 * std::min(done, total) / total;
+  show(fmt::format("[{:<{}}] {:3}% {}", std::string(percent * kCells / 100, '#'), kCells, percent,
+                   text));
+}
+
 std::string count_of(std::uint64_t count, std::string_view one, std::string_view many) {
   return fmt::format("{} {}", format_count(count), count == 1 ? one : many);
 }

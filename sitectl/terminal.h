@@ -17,6 +17,7 @@ class ProgressLine {
   ~ProgressLine() { show(""); }
 
   void show(std::string text);
+  void show(const std::string& text, std::uint64_t done, std::uint64_t total);  // After a bar.
 
  private:
   std::string shown_;

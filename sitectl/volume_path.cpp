@@ -1,6 +1,6 @@
 #include "sitectl/volume_path.h"
 
-#include "daemon/files.h"
+#include "core/files.h"
 
 namespace patchfs {
 namespace {
@@ -15,20 +15,11 @@ std::optional<fs::path> part_below(const fs::path& top, const fs::path& path) {
   return part;
 }
 
-}  // namespace
-
-Result<Bytes> volume_path(const fs::path& given, const fs::path& mount_point, LastLink last) {
-  if (const fs::path name = given.filename();
-      last == LastLink::kept && !name.empty() && name != "." && name != ".." &&
-      (part_below(mount_point, given) != "." ||
-       part_below(mount_point, given.parent_path() / "."))) {
-    return volume_path(given.has_parent_path() ? given.parent_path() : ".", mount_point,
-                       LastLink::followed)
-        .map([&](const Bytes& above) { return (fs::path(above) / name).native(); });
-  }
+// `may_be_gone` says that its absence is no reason to look for it from the root.
+Result<Bytes> followed_path(const fs::path& given, const fs::path& mount_point, bool may_be_gone) {
   std::optional<fs::path> path = part_below(mount_point, given);
   const fs::path from_root = mount_point / given.relative_path();
-  if (!path || (!is_present(given) && is_present(from_root))) {
+  if (!path || (!may_be_gone && !is_present(given) && is_present(from_root))) {
     path = part_below(mount_point, from_root).value_or(given.relative_path());
   }
   Bytes normal;
@@ -42,6 +33,18 @@ Result<Bytes> volume_path(const fs::path& given, const fs::path& mount_point, La
     if (name != "." && !name.empty()) normal += (normal.empty() ? "" : "/") + name.native();
   }
   return normal;
+}
+
+}  // namespace
+
+Result<Bytes> volume_path(const fs::path& given, const fs::path& mount_point, LastLink last) {
+  const fs::path name = given.filename();
+  if (last == LastLink::followed || name.empty() || name == "." || name == ".." ||
+      (part_below(mount_point, given) == "." &&
+       !part_below(mount_point, given.parent_path() / ".")))
+    return followed_path(given, mount_point, last == LastLink::kept);
+  return followed_path(given.has_parent_path() ? given.parent_path() : ".", mount_point, true)
+      .map([&](const Bytes& above) { return (fs::path(above) / name).native(); });
 }
 
 }  // namespace patchfs

@@ -12,8 +12,9 @@ patchfs_library(cache cache patchfs_sync patchfs_volume)
 patchfs_library(node node patchfs_cache)
 patchfs_library(net net patchfs_crypto PkgConfig::zmq Threads::Threads)
 patchfs_library(mount mount patchfs_node PkgConfig::fuse Threads::Threads)
-patchfs_library(daemon daemon patchfs_mount patchfs_net
-  PkgConfig::toml nlohmann_json::nlohmann_json spdlog::spdlog)
+patchfs_library(bucket bucket patchfs_node PkgConfig::curl pugixml::pugixml Threads::Threads)
+patchfs_library(daemon daemon patchfs_mount patchfs_net patchfs_bucket prometheus-cpp::pull
+  PkgConfig::systemd PkgConfig::toml nlohmann_json::nlohmann_json spdlog::spdlog)
 
 add_executable(patchfsd daemon/main.cpp)
 target_link_libraries(patchfsd PRIVATE patchfs_daemon)

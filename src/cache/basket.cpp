@@ -5,7 +5,7 @@ namespace patchfs {
 void Basket::tend(const Supply& supply) {
   for (; !asked_.empty() && !supply.fetcher.is_asked(asked_.front().chunk); asked_.pop_front()) {
     const Portion& portion = asked_.front();
-    if (supply.chunks.holds(portion.chunk)) {
+    if (supply.chunks.reach(portion.chunk) == Reach::here) {
       arrived_bytes_ += portion.bytes;
     } else if (supply.fetcher.is_lost(portion.chunk)) {
       lost_bytes_ += portion.bytes;
@@ -15,7 +15,7 @@ void Basket::tend(const Supply& supply) {
   }
   for (; !waiting_.empty(); waiting_.pop_front()) {
     const Portion& portion = waiting_.front();
-    if (supply.chunks.holds(portion.chunk)) {
+    if (supply.chunks.reach(portion.chunk) == Reach::here) {
       arrived_bytes_ += portion.bytes;
       continue;
     }

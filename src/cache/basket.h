@@ -15,6 +15,7 @@ struct Supply {
   std::uint64_t room_bytes = 0;
 
   [[nodiscard]] bool takes_more() const {
+    if (Depot* depot = chunks.depot()) return depot->outlook().room_bytes > 0;
     return fetcher.has_room() && fetcher.wanted_bytes() < room_bytes;
   }
 };

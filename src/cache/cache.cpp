@@ -82,8 +82,8 @@ Cache::Room Cache::room_to_write() const {
 }
 
 void Cache::issued(const Patch& patch) {
-  for (const ChunkId& chunk : patch.chunks) {
-    if (extents_of(patch).empty())
+  if (extents_of(patch).empty()) {
+    for (const ChunkId& chunk : patch.chunks)
       unsent_.add({.chunk = chunk, .bytes = kUsualChunkBytes}, patch.id.number);
   }
   for (const Extent& extent : extents_of(patch)) {
@@ -111,9 +111,16 @@ bool Cache::damaged(const ChunkId& id) {
   return unsent_.contains(id) || pins_.is_claimed(id);
 }
 
-void Cache::released(const ChunkId& id) {
+// Nothing is left to keep, and what waits to be safe behind it must not wait for ever.
+void Cache::destroyed(const ChunkId& id) {
+  if (!damaged(id)) return;
   const std::optional<std::uint64_t> patch = unsent_.remove(id);
   if (patch && parts_.chunks.is_retained(id)) broken_patches_.insert(*patch);
+  released(id);
+}
+
+void Cache::released(const ChunkId& id) {
+  unsent_.remove(id);
   evictor_.forget(id);
   pins_.drop_claims(id);
 }

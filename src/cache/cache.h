@@ -58,6 +58,7 @@ class Cache final : public Keeper, public Watcher {
 
   [[nodiscard]] bool is_owed(const ChunkId& id) const override { return unsent_.contains(id); }
   bool damaged(const ChunkId& id) override;
+  void destroyed(const ChunkId& id) override;
   void released(const ChunkId& id) override;
   void will_read(const View& tree, Id inode, std::uint64_t offset, std::size_t length) override;
   void closed(const View& tree, Id inode, bool was_read) override;

@@ -38,6 +38,8 @@ bool ReadAhead::note(const View& tree, Id inode, std::uint64_t offset, std::size
 
   const std::uint64_t goal =
       run.end + std::min(kLeadPerByteRead * (run.end - run.begin), max_lead_bytes);
+  // In a few large steps, so that a depot is asked for long ranges.
+  if (run.planned > goal - (goal - run.end) / 4) return goes_on;
   for_each_portion(tree, inode, std::max(run.planned, run.end), goal, [&](const Portion& portion) {
     if (portion.at >= run.planned) run.basket.add(portion);
   });
@@ -101,7 +103,9 @@ bool WalkAhead::tend(const View& tree, const Supply& supply) {
     if (credit_bytes_ == 0 || walk_.is_done() || basket_.has_unasked()) return false;
     spend(kStepCostBytes);
     walk_.step(tree, [&](const Portion& portion) {
-      if (supply.chunks.holds(portion.chunk) || supply.fetcher.is_asked(portion.chunk)) return;
+      if (supply.chunks.reach(portion.chunk) == Reach::here ||
+          supply.fetcher.is_asked(portion.chunk))
+        return;
       spend(portion.bytes);
       basket_.add(portion);
     });

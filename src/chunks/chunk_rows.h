@@ -28,6 +28,8 @@ struct ChunkLocation {
   std::uint32_t length = 0;
   // The disk would not read it. It is not held, but it stays until there is another copy.
   bool unreadable = false;
+
+  [[nodiscard]] Depot::Range range() const { return {segment, offset, length}; }
 };
 
 // What the committing thread has done to a segment.

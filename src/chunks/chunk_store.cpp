@@ -7,8 +7,9 @@
 namespace patchfs {
 
 struct ChunkStore::State {
-  State(Buffer& rows, Segments& segments, const VolumeKey* volume_key, ChunkTuning tuning)
-      : key(volume_key),
+  State(Buffer& rows, Segments& its_segments, const VolumeKey* volume_key, ChunkTuning tuning)
+      : segments(its_segments),
+        key(volume_key),
         index(rows),
         ledger(rows),
         log(ledger, segments, key, tuning.segment_bytes),
@@ -16,6 +17,7 @@ struct ChunkStore::State {
         holdings(index, ledger, log, cache, segments),
         compactor(holdings, index, ledger, log, segments) {}
 
+  Segments& segments;
   const VolumeKey* key;
   ChunkIndex index;
   SegmentLedger ledger;
@@ -44,14 +46,18 @@ ChunkStore::~ChunkStore() = default;
 ChunkStore::Added ChunkStore::add(ByteView plain) {
   PATCHFS_ASSERT(state_->key != nullptr && plain.size() <= kMaxChunkBytes);
   const ChunkId id = state_->key->chunk_id(plain);
-  const bool fresh = !state_->holdings.holds_intact(id);
-  if (fresh) state_->holdings.admit(id, plain, /*sealed=*/false);
-  return {id, fresh};
+  const bool is_in_depot = depot() != nullptr && holds(id) && reach(id) != Reach::here;
+  if (state_->holdings.holds_intact(id)) return {id, false};
+  state_->holdings.admit(id, plain, /*sealed=*/false);
+  return {id, !is_in_depot};
 }
 
 Result<ChunkId> ChunkStore::add_sealed(ByteView sealed) {
   const std::optional<ChunkId> id = intact_chunk_id(sealed);
   if (!id) return fail(std::errc::bad_message, "a chunk is damaged: its checksum is wrong");
+  // It has come for a reader, and must not use up the room that writers need meanwhile.
+  if (depot() != nullptr && state_->key != nullptr && reach(*id) == Reach::cut_off)
+    return borrow_sealed(sealed);
   if (state_->holdings.holds_intact(*id)) return *id;
   // Anyone can make a checksum. A forgery that we held would stand in for the real bytes.
   if (state_->key != nullptr && !is_authentic_chunk(*state_->key, sealed)) {
@@ -80,6 +86,9 @@ Result<std::shared_ptr<const Bytes>> ChunkStore::read(const ChunkId& id) {
   if (in_memory != nullptr && !in_memory->sealed) return in_memory->bytes;
 
   const Result<Bytes> sealed = read_sealed(id);
+  if (!sealed && (sealed.error().code == std::errc::operation_in_progress ||
+                  sealed.error().code == std::errc::network_down))
+    return not_here(id);
   PATCHFS_TRY(sealed);
   std::optional<Bytes> opened = open_chunk(*state_->key, *sealed);
   if (!opened) {
@@ -99,6 +108,25 @@ Result<Bytes> ChunkStore::read_sealed(const ChunkId& id) {
   if (!at) return not_here(id);
   return state_->holdings.load(id, *at);
 }
+
+Depot* ChunkStore::depot() const { return state_->segments.depot(); }
+
+Reach ChunkStore::reach(const ChunkId& id) const { return state_->holdings.reach(id); }
+
+bool ChunkStore::summon(const ChunkId& id) const {
+  const Reach found = depot() == nullptr ? Reach::here : reach(id);
+  if (found == Reach::away) depot()->summon(state_->index.locate(id)->range());
+  return found == Reach::away || found == Reach::coming;
+}
+
+bool ChunkStore::tend_depot(bool closes_segment) {
+  if (closes_segment) state_->log.close();
+  depot()->tend(state_->log.first_open(),
+                [&](SegmentId segment) { return state_->ledger.contains(segment); });
+  return state_->log.has_open();
+}
+
+void ChunkStore::note_depot_news() { state_->compactor.search_again(); }
 
 void ChunkStore::retain(const ChunkId& id) { state_->holdings.retain(id); }
 void ChunkStore::release(const ChunkId& id) { state_->holdings.release(id); }
@@ -161,20 +189,32 @@ void ChunkStore::evict(SegmentId segment, const std::vector<ChunkId>& chunks) {
 
 bool ChunkStore::compact() { return state_->compactor.step(); }
 
-ChunkStore::Checked ChunkStore::check(const std::optional<ChunkId>& after, std::size_t limit) {
-  PATCHFS_ASSERT(limit > 0);
-  Checked checked;
-  const std::vector<ChunkId> ids = known(after, limit);
-  if (ids.size() == limit) checked.last = ids.back();
-  for (const ChunkId& id : ids) {
-    const std::optional<ChunkLocation> at = state_->index.locate(id);
-    if (!at || state_->log.find(id) != nullptr) continue;  // Missing, or about to be written.
-    ++checked.chunks;
-    if (const Result<std::size_t> length = state_->prove(id, *at)) {
-      checked.bytes += *length;
-    } else {
-      ++(is_not_here(length.error()) ? checked.damaged : checked.skipped);
+ChunkStore::Checked ChunkStore::check(const std::optional<ChunkLocation>& after, std::size_t limit,
+                                      SegmentId through) {
+  Checked checked{after.value_or(ChunkLocation{})};
+  for (std::size_t count = 0; count < limit; ++count) {
+    ChunkLocation& last = *checked.last;
+    const std::optional<ChunkIndex::Placed> chunk =
+        state_->index.first_in(last.segment, last.offset + 1);
+    if (!chunk) {
+      const std::optional<SegmentId> next = state_->ledger.first_after(last.segment);
+      checked.last = next && *next <= through ? std::optional(ChunkLocation{*next}) : std::nullopt;
+      if (!checked.last) break;
+      continue;
     }
+    // One that is about to be moved was checked for that.
+    if (state_->log.find(chunk->id) == nullptr) {
+      const Result<std::size_t> length = state_->prove(chunk->id, chunk->at);
+      checked.waits = !length && length.error().code == std::errc::operation_in_progress;
+      if (checked.waits) {
+        state_->holdings.summon_from(chunk->at.segment, chunk->at.offset);
+        break;
+      }
+      ++checked.chunks;
+      checked.bytes += length.value_or(0);
+      if (!length) ++(is_not_here(length.error()) ? checked.damaged : checked.skipped);
+    }
+    last = chunk->at;
   }
   return checked;
 }

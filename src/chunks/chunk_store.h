@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "chunks/chunk_rows.h"
 #include "chunks/keeper.h"
 #include "chunks/segments.h"
 #include "core/ids.h"
@@ -46,7 +47,15 @@ class ChunkStore {
   // The same, for a full disk: `read` finds it for a while, but it is not held. Needs the key.
   Result<ChunkId> borrow_sealed(ByteView sealed);
 
-  [[nodiscard]] bool holds(const ChunkId& id) const;
+  [[nodiscard]] bool holds(const ChunkId& id) const;  // Here, or in the depot.
+
+  [[nodiscard]] Depot* depot() const;
+  [[nodiscard]] Reach reach(const ChunkId& id) const;
+  // Asks the depot for it, if it is away. Returns whether it is coming.
+  bool summon(const ChunkId& id) const;
+  // After each step, if there is a depot. Returns whether a segment is open.
+  bool tend_depot(bool closes_segment);
+  void note_depot_news();
 
   // Never wrong bytes: a chunk that turns out damaged or gone becomes missing. Both fail with
   // resource_unavailable_try_again for a chunk that is not here. Any other error, such as a want
@@ -97,16 +106,18 @@ class ChunkStore {
   // (there may be after the next commit).
   bool compact();
 
-  // Reads back up to `limit` chunks, in order of id, from the first that is later than `after`.
-  // Damaged ones become missing. `last` is empty at the end.
+  // Reads back up to `limit` chunks, in the order in which they lie, from the first after `after`
+  // through the segment `through`. Damaged ones become missing.
   struct Checked {
-    std::optional<ChunkId> last;
+    std::optional<ChunkLocation> last;  // Empty at the end.
     std::uint64_t chunks = 0;
     std::uint64_t bytes = 0;
     std::uint64_t damaged = 0;
     std::uint64_t skipped = 0;  // Neither proved nor faulted: a passing error kept them unread.
+    bool waits = false;         // For the depot.
   };
-  Checked check(const std::optional<ChunkId>& after, std::size_t limit);
+  Checked check(const std::optional<ChunkLocation>& after, std::size_t limit,
+                SegmentId through = SegmentId{UINT64_MAX});
 
   struct Usage {
     std::uint64_t stored_bytes = 0;  // In segments, dead or live.

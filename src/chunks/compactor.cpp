@@ -23,7 +23,7 @@ bool Compactor::step() {
 
 void Compactor::committed(SegmentLog::Moves moves) {
   sweep_again_ = std::exchange(garbage_awaits_commit_, false) || sweep_again_;
-  next_offsets_.clear();
+  search_again();
   // Else a disk that refuses all writes would keep an idle node committing for ever.
   constexpr unsigned kPromptRetries = 3;
   constexpr unsigned kMaxDoublings = 10;
@@ -75,7 +75,7 @@ bool Compactor::move_live_chunks() {
     --resting_steps_;
     return false;
   }
-  if (log_.next().moved_bytes() > moved_bytes_per_commit()) return false;
+  if (awaits_depot_ || log_.next().moved_bytes() > moved_bytes_per_commit()) return false;
   for (const auto& [live_bytes, segment] : ledger_.wasteful()) {
     if (live_bytes == 0 || log_.is_open(segment) || next_offsets_[segment] == kSearched) continue;
     return has_room_for(live_bytes) && move_from(segment);
@@ -99,7 +99,9 @@ bool Compactor::move_from(SegmentId segment) {
       if (Result<Bytes> sealed = holdings_.load(chunk->id, chunk->at)) {
         log_.add({chunk->id, std::make_shared<const Bytes>(*std::move(sealed)), true, chunk->at});
       } else if (!is_not_here(sealed.error())) {
-        offset = kSearched;  // Until after the next commit. Other segments may do better.
+        awaits_depot_ = sealed.error().code == std::errc::operation_in_progress;
+        if (awaits_depot_) holdings_.summon_from(segment, chunk->at.offset);
+        offset = kSearched;  // Until the next commit, or news of a depot.
         break;
       }
     }

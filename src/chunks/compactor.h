@@ -18,6 +18,10 @@ class Compactor {
 
   bool step();  // False if there was nothing to do.
   void committed(SegmentLog::Moves moves);
+  void search_again() {
+    next_offsets_.clear();
+    awaits_depot_ = false;
+  }
 
  private:
   [[nodiscard]] std::size_t moved_bytes_per_commit() const { return log_.segment_bytes() / 2; }
@@ -40,6 +44,7 @@ class Compactor {
   std::map<SegmentId, std::uint64_t> next_offsets_;  // How far each was searched since the commit.
   unsigned failed_commits_ = 0;                      // In a row, of those that had moves.
   unsigned resting_steps_ = 0;
+  bool awaits_depot_ = false;
 };
 
 }  // namespace patchfs

@@ -13,11 +13,11 @@ namespace {
 
 constexpr std::size_t kWindowBytes = 256 * kKiB;
 
-std::string name_of(SegmentId segment) {
+}  // namespace
+
+std::string DiskSegments::name_of(SegmentId segment) {
   return fmt::format("{:016x}", static_cast<std::uint64_t>(segment));
 }
-
-}  // namespace
 
 Result<std::unique_ptr<DiskSegments>> DiskSegments::open(const std::filesystem::path& path) {
   constexpr int kFlags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;

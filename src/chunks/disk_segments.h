@@ -18,6 +18,8 @@ class DiskSegments final : public Segments {
   // Makes the directory if there is none.
   static Result<std::unique_ptr<DiskSegments>> open(const std::filesystem::path& path);
 
+  static std::string name_of(SegmentId segment);
+
   [[nodiscard]] Result<void> append(SegmentId segment, ByteView bytes) override;
   [[nodiscard]] Result<void> sync(SegmentId segment) override;
   [[nodiscard]] Result<void> remove(SegmentId segment) override;

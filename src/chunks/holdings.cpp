@@ -17,11 +17,29 @@ bool Holdings::holds(const ChunkId& id) const {
 bool Holdings::holds_intact(const ChunkId& id) {
   if (log_.find(id) != nullptr) return true;
   const std::optional<ChunkLocation> at = index_.locate(id);
-  return at && load(id, *at);
+  return at &&
+         (segments_.depot() == nullptr || segments_.depot()->reach(at->range()) == Reach::here) &&
+         load(id, *at);
+}
+
+Reach Holdings::reach(const ChunkId& id) const {
+  if (log_.find(id) != nullptr) return Reach::here;
+  const std::optional<ChunkLocation> at = index_.locate(id);
+  if (!at || at->unreadable) return Reach::absent;
+  return segments_.depot() == nullptr ? Reach::here : segments_.depot()->reach(at->range());
+}
+
+void Holdings::summon_from(SegmentId segment, std::uint64_t offset) {
+  Depot& depot = *segments_.depot();
+  const std::uint64_t end = offset + depot.outlook().room_bytes;
+  for (auto chunk = index_.first_in(segment, offset); chunk && chunk->at.offset < end;
+       chunk = index_.first_in(segment, chunk->at.offset + 1)) {
+    if (depot.reach(chunk->at.range()) == Reach::away) depot.summon(chunk->at.range());
+  }
 }
 
 void Holdings::admit(const ChunkId& id, ByteView bytes, bool sealed) {
-  if (index_.locate(id)) forget(id);  // The copy that the disk would not read.
+  if (index_.locate(id)) forget(id);  // The copy that the disk would not read, or a depot's.
   log_.add({id, std::make_shared<const Bytes>(bytes), sealed});
   index_.set_missing(id, false);
   absent_pins_.erase(id);
@@ -49,9 +67,12 @@ Result<Bytes> Holdings::load(const ChunkId& id, const ChunkLocation& at) {
     set_unreadable(id, at, false);
     return sealed;
   }
+  if (Depot* depot = segments_.depot(); sealed && depot != nullptr) {
+    if (depot->distrust(at.range())) return fail(std::errc::operation_in_progress);
+    sealed = fail(std::errc::io_error);  // It may have come to harm on its way.
+  }
   if (sealed) {
-    // Nothing is left to keep, and what waits to be safe behind it must not wait for ever.
-    if (keeper_ != nullptr && keeper_->damaged(id)) keeper_->released(id);
+    if (keeper_ != nullptr) keeper_->destroyed(id);
     forget(id);
     return not_here(id);
   }

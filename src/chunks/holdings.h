@@ -23,7 +23,11 @@ class Holdings {
       : index_(index), ledger_(ledger), log_(log), cache_(cache), segments_(segments) {}
 
   [[nodiscard]] bool holds(const ChunkId& id) const;
-  // Reads it back, as must be done before a good copy is thrown away for it.
+  [[nodiscard]] Reach reach(const ChunkId& id) const;
+  // Summons the chunks of a segment from `offset` on, as far as there is room.
+  void summon_from(SegmentId segment, std::uint64_t offset);
+  // Reads it back, as must be done before a good copy is thrown away for it. So one in a depot is
+  // not.
   bool holds_intact(const ChunkId& id);
   // Requires: it is not held intact.
   void admit(const ChunkId& id, ByteView bytes, bool sealed);

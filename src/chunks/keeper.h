@@ -12,7 +12,8 @@ class Keeper {
   [[nodiscard]] virtual bool is_owed(const ChunkId& id) const = 0;
   // It could not be read. Returns whether to hope that it can be later.
   virtual bool damaged(const ChunkId& id) = 0;
-  virtual void released(const ChunkId& id) = 0;  // Nothing retains it any more.
+  virtual void destroyed(const ChunkId& id) = 0;  // Its bytes are wrong.
+  virtual void released(const ChunkId& id) = 0;   // Nothing retains it any more.
 };
 
 }  // namespace patchfs

@@ -96,6 +96,12 @@ Bytes seal_chunk(const VolumeKey& key, const ChunkId& id, ByteView plain) {
   return sealed;
 }
 
+std::size_t sealed_chunk_length(ByteView bytes) {
+  const std::size_t length =
+      bytes.size() < kFramingBytes ? SIZE_MAX : kFramingBytes + key_part<Length>(bytes);
+  return length <= bytes.size() ? length : 0;
+}
+
 std::optional<ChunkId> intact_chunk_id(ByteView sealed) {
   if (sealed.size() < kFramingBytes || sealed.size() > kMaxSealedChunkBytes) return std::nullopt;
   const ByteView checked = sealed.substr(0, sealed.size() - kChecksumBytes);

@@ -19,6 +19,9 @@ constexpr std::size_t kMaxSealedChunkBytes = kMaxChunkBytes + kMaxChunkBytes / 1
 
 Bytes seal_chunk(const VolumeKey& key, const ChunkId& id, ByteView plain);
 
+// Of the chunk that `bytes` start with, as it says itself. Zero if they end before it does.
+std::size_t sealed_chunk_length(ByteView bytes);
+
 // The chunk's id, if its length and checksum are right. Takes any bytes, and needs no key.
 std::optional<ChunkId> intact_chunk_id(ByteView sealed);
 

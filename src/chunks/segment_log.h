@@ -31,6 +31,11 @@ class SegmentLog {
   // Chunks may yet be appended to the open segment, so it cannot be compacted.
   [[nodiscard]] bool is_open(SegmentId segment) const { return head_.open == segment; }
   void close_if_wasteful();
+  void close() { head_.open = running_ ? head_.open : std::nullopt; }
+  [[nodiscard]] bool has_open() const { return head_.open.has_value(); }
+  [[nodiscard]] SegmentId first_open() const {
+    return head_.open.value_or(SegmentId{head_.next_number});
+  }
 
   // Removes a segment after the next commit. Requires: it is not open, and no chunk lies in it.
   void drop(SegmentId segment);

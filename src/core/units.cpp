@@ -1,5 +1,7 @@
 #include "core/units.h"
 
+#include <absl/strings/ascii.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -266,6 +268,25 @@ std::string printable(ByteView bytes) {
     bytes.remove_prefix(std::max<std::size_t>(length, 1));
   }
   return text;
+}
+
+std::string exact_rate(std::uint64_t bytes_per_second) {
+  std::uint64_t count = 8 * bytes_per_second;
+  std::string_view prefixes = " kMG";
+  for (; count > 0 && count % 1000 == 0 && prefixes.size() > 1; prefixes.remove_prefix(1))
+    count /= 1000;
+  return fmt::format("{} {}bit/s", count, trimmed(prefixes.substr(0, 1)));
+}
+
+std::string_view trimmed(std::string_view text) {
+  const absl::string_view rest =
+      absl::StripAsciiWhitespace(absl::string_view(text.data(), text.size()));
+  return {rest.data(), rest.size()};
+}
+
+bool means_none(std::string_view text) {
+  const std::string word = lower(std::string(trimmed(text)));
+  return word.empty() || word == "none" || word == "off" || word == "unlimited";
 }
 
 }  // namespace patchfs

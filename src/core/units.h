@@ -28,6 +28,11 @@ std::string format_duration(Duration duration);           // "80 ms", "1 second"
 
 std::string exact_size(std::uint64_t bytes);  // "10G", "1536M", "1000001"
 
+std::string exact_rate(std::uint64_t bytes_per_second);  // "100 Mbit/s", "8004 kbit/s"
+
+std::string_view trimmed(std::string_view text);  // Without blanks and line ends around it.
+bool means_none(std::string_view text);           // Nothing, `none`, `off` or `unlimited`.
+
 std::string format_count(std::uint64_t count);  // "18,204"
 
 // Any bytes as one line that is safe to print. UTF-8 text stays as it is. Backslashes, control

@@ -7,7 +7,7 @@
 
 #include <cerrno>
 
-#include "daemon/files.h"
+#include "core/files.h"
 #include "daemon/layout.h"
 #include "daemon/state_directory.h"
 

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "daemon/files.h"
+#include "core/files.h"
 #include "store/lmdb_database.h"
 
 namespace patchfs {

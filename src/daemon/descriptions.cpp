@@ -19,6 +19,16 @@ Json describe(const Member& member) {
           {"address", member.address}};
 }
 
+Json describe(const Tally& tally) {
+  return {
+      {"files", tally.files}, {"directories", tally.directories}, {"logical_bytes", tally.bytes}};
+}
+
+Json quota_of(const Node& node) {
+  const std::optional<std::uint64_t>& quota = node.queue().settings().quota_bytes;
+  return quota > 0 ? Json(*quota) : Json();
+}
+
 Json describe(const PeerStatus& peer) {
   Json json = describe(peer.member);
   json["connected"] = peer.connected;
@@ -92,6 +102,7 @@ Json describe_status(const Requests::Context& context) {
   json["copied_rows"] = status.copied_rows;
   json["queue_patches"] = status.queue_patches;
   json["queue_bytes"] = status.queue_bytes;
+  json["frontier_age_seconds"] = status.frontier_age / std::chrono::seconds(1);
   json["waiting_patches"] = status.waiting_patches;
   json["kept_patches"] = status.kept_patches;
   json["retired_patches"] = status.retired_patches;
@@ -107,10 +118,16 @@ Json describe_status(const Requests::Context& context) {
   json["dead_bytes"] = status.chunks.dead_bytes;
   json["missing_chunks"] = status.chunks.missing_chunks;
   json["free_bytes"] = context.node.space().free_bytes;
+  json["logical_bytes"] = context.node.queue().usage().total().bytes;
+  json["quota_bytes"] = quota_of(context.node);
   json["full"] = status.full;
   json["jammed"] = status.jammed;
   json["commit_error"] = status.commit_error;
   json["cache"] = status.cache ? describe(*status.cache, context.node.pinned_paths()) : Json();
+  json["object_store"] = !status.depot ? Json()
+                                       : Json{{"problem", status.depot->problem},
+                                              {"local_bytes", status.depot->local_bytes},
+                                              {"unsent_bytes", status.depot->unsent_bytes}};
   Json& kept = json["kept_nodes"] = Json::array();
   for (const std::filesystem::path& path : kept_nodes(context.directory))
     kept.push_back(path.native());
@@ -118,6 +135,24 @@ Json describe_status(const Requests::Context& context) {
   for (const PeerStatus& peer : status.peers) peers.push_back(describe(peer));
   Json& removed = json["removed"] = Json::array();
   for (const RemovedStatus& each : status.removed) removed.push_back(describe(each));
+  return json;
+}
+
+Json describe_usage(Node& node) {
+  const Usage& usage = node.queue().usage();
+  Json json = describe(usage.total());
+  json["quota_bytes"] = quota_of(node);
+  json["stored_bytes"] = node.chunks().usage().stored_bytes;
+  Json& owners = json["owners"] = Json::array();
+  for (const auto& [uid, tally] : usage.by_owner())
+    owners.emplace_back(describe(tally))["uid"] = uid;
+  Json& peers = json["peers"] = Json::array();
+  for (const auto& [peer, count] : node.traffic()) {
+    peers.push_back({{"name", node.logs().name_of(peer)},
+                     {"id", hex(make_key(peer))},
+                     {"bytes_in", count.in_bytes},
+                     {"bytes_out", count.out_bytes}});
+  }
   return json;
 }
 

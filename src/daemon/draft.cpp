@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "daemon/files.h"
+#include "core/files.h"
 #include "daemon/key_file.h"
 #include "daemon/layout.h"
 #include "daemon/stored_node.h"

@@ -1,7 +1,11 @@
 #include "daemon/event_log.h"
 
+#include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
+#include <sys/stat.h>
+
+#include <cstdlib>
 
 #include "core/units.h"
 #include "node/node.h"
@@ -15,11 +19,35 @@ std::string one_line(std::string text) {
   return printable(text);
 }
 
+// systemd names the stream, which a child that is redirected would not have.
+bool logs_to_journal() {
+  const char* stream = std::getenv("JOURNAL_STREAM");
+  struct stat file{};
+  return stream != nullptr && fstat(STDERR_FILENO, &file) == 0 &&
+         stream == fmt::format("{}:{}", file.st_dev, file.st_ino);
+}
+
+// The journal adds the time, and reads a line's priority from its start.
+class JournalFormat final : public spdlog::formatter {
+ public:
+  void format(const spdlog::details::log_msg& message, spdlog::memory_buf_t& line) override {
+    const int priority = message.level >= spdlog::level::err    ? 3
+                         : message.level == spdlog::level::warn ? 4
+                                                                : 6;
+    fmt::format_to(std::back_inserter(line), "<{}>{}\n", priority, message.payload);
+  }
+
+  [[nodiscard]] std::unique_ptr<formatter> clone() const override {
+    return std::make_unique<JournalFormat>();
+  }
+};
+
 }  // namespace
 
 void EventLog::open() {
   spdlog::set_default_logger(spdlog::stderr_logger_st("patchfsd"));
   spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %l: %v");
+  if (logs_to_journal()) spdlog::set_formatter(std::make_unique<JournalFormat>());
 }
 
 void EventLog::info(std::string_view line) { spdlog::info(line); }
@@ -48,6 +76,14 @@ void EventLog::observe(const Node& node, Instant now) {
     spdlog::info("peer " + printable(removed.member.name) + " was removed by " +
                  printable(removed.by));
   }
+  const auto problem_of = [](const Status& of) { return of.depot ? of.depot->problem : ""; };
+  if (problem_of(status).empty() != problem_of(last_).empty()) {
+    problem_of(status).empty()
+        ? spdlog::info("the object store works again")
+        : spdlog::error("the object store fails: " + one_line(problem_of(status)));
+  }
+  if (status.cramped && !last_.cramped && status.history_seconds > 0)
+    spdlog::warn("the disk runs short, so history keeps only the oldest state of each file");
   if (status.full && !last_.full) {
     spdlog::warn("the disk is full, so new data is refused. Delete files, or free space on it.");
   } else if (last_.full && !status.full) {

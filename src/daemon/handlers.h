@@ -1,6 +1,8 @@
 // What starts the job for each request, beyond those in requests.cpp.
 #pragma once
 
+#include <nlohmann/json.hpp>
+
 #include "daemon/tasks.h"
 
 namespace patchfs::handlers {
@@ -19,5 +21,11 @@ Handler create_snapshot, delete_snapshot, list_snapshots, log, restore;
 
 // In lock_requests.cpp.
 Handler locks, unlock;
+
+// In setting_requests.cpp.
+Handler get, set;
+
+// In report_requests.cpp.
+Handler usage, watch;
 
 }  // namespace patchfs::handlers

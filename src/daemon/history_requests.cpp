@@ -56,21 +56,23 @@ class RestoreTask final : public tasks::LongJob {
     if (const std::optional<Error>& error = node.commit_error()) return fail(*error);
     if (node.is_congested()) return std::nullopt;
     const Result<bool> has_more = restorer_.advance();
-    if (!has_more) return fail(has_more.error());
+    if (!has_more) return fail(with_undo(has_more.error()));
     if (restorer_.is_done()) commit_ = node.flush();
     has_more_ = *has_more || commit_;
     return std::nullopt;
   }
 
+  [[nodiscard]] Error with_undo(Error error) const {
+    if (const std::vector<Bytes>& kept = restorer_.outcome().kept; !kept.empty())
+      error.what += " To undo what it did, restore with --at " + kept.front() + '.';
+    return error;
+  }
+
   Json progress() override {
     const Restorer::Outcome& outcome = restorer_.outcome();
-    Json json = {
-        {"entries", outcome.entries},
-        {"restored", outcome.restored},
-        {"removed", outcome.removed},
-        {"earlier", outcome.earlier},
-        {"lost_count", outcome.lost_count},
-        {"undo", outcome.undo_time ? exact_time(*outcome.undo_time) : outcome.undo_snapshot}};
+    Json json = {{"entries", outcome.entries},       {"restored", outcome.restored},
+                 {"removed", outcome.removed},       {"earlier", outcome.earlier},
+                 {"lost_count", outcome.lost_count}, {"kept", outcome.kept}};
     Json& lost = json["lost"] = Json::array();
     for (const Bytes& path : outcome.lost) add_path(lost.emplace_back(), path);
     return json;

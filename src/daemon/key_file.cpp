@@ -1,7 +1,7 @@
 #include "daemon/key_file.h"
 
+#include "core/files.h"
 #include "crypto/hash.h"
-#include "daemon/files.h"
 
 namespace patchfs {
 namespace {

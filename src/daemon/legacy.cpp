@@ -1,7 +1,7 @@
 #include "daemon/legacy.h"
 
+#include "core/files.h"
 #include "daemon/event_log.h"
-#include "daemon/files.h"
 #include "daemon/succession.h"
 
 namespace patchfs {

@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <csignal>
 
+#include "core/files.h"
 #include "daemon/event_log.h"
-#include "daemon/files.h"
 #include "daemon/layout.h"
 #include "daemon/succession.h"
 

@@ -5,12 +5,10 @@
 #include <array>
 
 #include "core/address.h"
+#include "core/files.h"
 #include "core/units.h"
 #include "daemon/descriptions.h"
-#include "daemon/files.h"
 #include "daemon/handlers.h"
-#include "daemon/layout.h"
-#include "daemon/setting_keys.h"
 #include "daemon/tasks.h"
 
 namespace patchfs {
@@ -63,7 +61,7 @@ Started dial(const Context& context, const Json& request) {
   PATCHFS_TRY(address);
   if (*member == context.node.self().id()) {
     return fail(std::errc::invalid_argument,
-                "that is this node\nTo move it, edit its settings.toml and restart patchfsd.");
+                "that is this node\nTo move it, set its listen or advertise.");
   }
   context.node.redirect(*member, address->text());
   return tasks::answer_once_durable(context, Json());
@@ -92,37 +90,6 @@ Started conflicts(const Context& context, const Json& /*request*/) {
 
 Started verify(const Context& context, const Json& /*request*/) { return tasks::verify(context); }
 
-Started get(const Context& context, const Json& /*request*/) {
-  Json values;
-  for (const auto& [key, value] : list_settings(context.node.status(), context.settings)) {
-    values[key] = value;
-  }
-  return tasks::answer(std::move(values));
-}
-
-Started resize_cache(const Context& context, std::uint64_t bytes) {
-  const std::filesystem::path file = context.directory / layout::kSettings;
-  const Result<Bytes> text = read_small_file(file);
-  PATCHFS_TRY(text);
-  const std::uint64_t before = context.node.status().cache.value_or(CacheStatus{}).size_bytes;
-  PATCHFS_TRY(context.node.resize_cache(bytes));
-  const Result<void> saved = replace_file(file, with_cache_size(*text, exact_size(bytes)));
-  if (!saved) std::ignore = context.node.resize_cache(before);
-  PATCHFS_TRY(saved);
-  return tasks::answer({});
-}
-
-Started set(const Context& context, const Json& request) {
-  const Result<SettingChange> change =
-      parse_setting(request.at("key").get<std::string>(), request.at("value").get<std::string>());
-  PATCHFS_TRY(change);
-  if (const auto* bytes = std::get_if<std::uint64_t>(&*change))
-    return resize_cache(context, *bytes);
-  PATCHFS_TRY(context.node.check_key("change the volume's settings"));
-  context.node.set(std::get<Settings>(*change));
-  return tasks::answer_once_durable(context, Json());
-}
-
 template <Pinner::Term kTerm>
 Started pin(const Context& context, const Json& request) {
   Result<Pinner> pinner = Pinner::begin(context.node, bytes_in(request), kTerm);
@@ -147,8 +114,10 @@ constexpr std::array kCommands{
     Command{"invite", invite},
     Command{"sync", sync},
     Command{"conflicts", conflicts},
-    Command{"get", get},
-    Command{"set", set},
+    Command{"get", handlers::get},
+    Command{"set", handlers::set},
+    Command{"usage", handlers::usage},
+    Command{"watch", handlers::watch},
     Command{"verify", verify},
     Command{"remove", remove},
     Command{"dial", dial, false},

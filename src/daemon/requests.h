@@ -7,6 +7,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 
 #include "daemon/control_server.h"
@@ -27,6 +28,8 @@ class Requests final : public ControlServer::Service {
     const std::filesystem::path& directory;
     const NodeSettings& settings;
     const std::optional<std::filesystem::path>& mount_point;
+    // Puts settings in force, of which one has changed. After a failure the old ones still are.
+    std::function<Result<void>(const NodeSettings&)> apply;
   };
 
   explicit Requests(const Context& context) : context_(context) {}

@@ -12,38 +12,37 @@ Result<std::unique_ptr<Runtime>> Runtime::open(const StateDirectory& directory,
   PATCHFS_TRY(stored);
   Result<Poller> poller = Poller::open();
   PATCHFS_TRY(poller);
-  std::unique_ptr<Runtime> runtime(new Runtime(directory, stop_signals.get(), *std::move(settings),
-                                               *std::move(stored), *std::move(poller)));
-  PATCHFS_TRY(runtime->start());
+  std::unique_ptr<Runtime> runtime(
+      new Runtime(directory, stop_signals.get(), *std::move(stored), *std::move(poller)));
+  PATCHFS_TRY(runtime->start(*settings));
   return runtime;
 }
 
-Runtime::Runtime(const StateDirectory& directory, int stop_signals, NodeSettings settings,
+Runtime::Runtime(const StateDirectory& directory, int stop_signals,
                  std::unique_ptr<StoredNode> stored, Poller poller)
     : directory_(directory),
       stop_signals_(stop_signals),
-      settings_(std::move(settings)),
+
       // The database is the only file of ours that is mapped, and so can raise SIGBUS.
       crash_guard_(directory.path(), {SIGBUS, SIGSEGV}),
       poller_(std::move(poller)),
       stored_(std::move(stored)),
-      requests_({.node = node(),
-                 .clock = clock(),
-                 .directory = directory.path(),
-                 .settings = settings_,
-                 .mount_point = mount_point_}) {}
+      context_({.node = node(),
+                .clock = clock(),
+                .directory = directory.path(),
+                .settings = settings_,
+                .mount_point = mount_point_,
+                .apply = [this](const NodeSettings& settings) { return apply(settings); }}) {}
 
-Result<void> Runtime::start() {
-  auto transport = Transport::open(stored_->identity().transport(), settings_.listen);
-  PATCHFS_TRY(transport);
-  transport_ = *std::move(transport);
+Result<void> Runtime::start(const NodeSettings& settings) {
+  PATCHFS_TRY(apply(settings));
   auto committer = Committer::open();
   PATCHFS_TRY(committer);
   committer_ = *std::move(committer);
   auto control = ControlServer::open(directory_.path(), requests_, clock());
   PATCHFS_TRY(control);
   control_ = *std::move(control);
-  for (const int fd : {stop_signals_, transport_->fd(), committer_->fd(), control_->fd()}) {
+  for (const int fd : {stop_signals_, stored_->segments().fd(), committer_->fd(), control_->fd()}) {
     PATCHFS_TRY(poller_.add(fd));
   }
   return {};
@@ -61,7 +60,7 @@ Result<void> Runtime::run_until(absl::FunctionRef<bool()> done) {
 }
 
 std::span<const epoll_event> Runtime::wait(Instant deadline, Instant now) {
-  if (deadline > now && std::exchange(has_served_, false) && vigil_.is_due()) {
+  if (deadline > now && vigil_.is_due()) {
     std::span<const epoll_event> events;
     for (const Instant end = now + Vigil::kLength; events.empty() && now < end;
          now = clock().now()) {
@@ -82,7 +81,7 @@ Result<void> Runtime::work_until(absl::FunctionRef<bool()> work) {
 
 Result<void> Runtime::handle(int fd) {
   if (mount_ && fd == mount_->fd()) {
-    has_served_ = true;
+    vigil_.note_call();
     if (!mount_->serve()) drop_mount();
   } else if (mount_ && fd == mount_->event_fd()) {
     const Result<void> outcome = mount_->on_event();
@@ -94,6 +93,9 @@ Result<void> Runtime::handle(int fd) {
     const Result<void> outcome = committer_->take_outcome();
     if (!outcome) commit_failure_ = outcome.error();
     node().committed(outcome);
+  } else if (fd == stored_->segments().fd()) {
+    stored_->segments().take_news();
+    node().note_depot_news();
   } else if (fd == control_->fd()) {
     control_->on_readable();
   } else if (fd == stop_signals_) {
@@ -126,21 +128,23 @@ void Runtime::step() {
     wake_ = Instant::min();
   }
 
-  if (effects.contacts) transport_->set_contacts(*effects.contacts);
+  if (effects.contacts) transport_->set_contacts(contacts_ = *effects.contacts);
   for (Frame& frame : effects.sends) transport_->send(std::move(frame));
   if (effects.contacts || !effects.sends.empty()) transport_wake_ = transport_->wake();
 
   wake_ = std::min(wake_, control_->advance());
+  if (metrics_) metrics_->update(context_);
 }
 
 Result<void> Runtime::mount(const std::filesystem::path& path) {
-  Result<std::unique_ptr<Mount>> mount = Mount::open(node(), clock(), path);
+  Result<std::unique_ptr<Mount>> mount = Mount::open(node(), clock(), ids_, path);
   PATCHFS_TRY(mount);
   PATCHFS_TRY(poller_.add((*mount)->fd()));
   PATCHFS_TRY(poller_.add((*mount)->event_fd()));
   mount_ = *std::move(mount);
   mount_point_ = path;
   takes_requests_ = true;
+  time_calls();
   return {};
 }
 
@@ -167,6 +171,7 @@ Result<void> Runtime::stop() {
 
   // Earlier failures do not count: the disk gets one more try.
   commit_failure_.reset();
+  if (!node().commit_error()) node().save_traffic();
   const CommitId flushed = node().flush();
   PATCHFS_TRY(run_until([&] { return node().durable() >= flushed || commit_failure_; }));
   if (node().durable() >= flushed || !commit_failure_) return closed;

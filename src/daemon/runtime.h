@@ -10,6 +10,7 @@
 #include "daemon/committer.h"
 #include "daemon/control_server.h"
 #include "daemon/damage.h"
+#include "daemon/metrics.h"
 #include "daemon/poller.h"
 #include "daemon/requests.h"
 #include "daemon/state_directory.h"
@@ -51,10 +52,16 @@ class Runtime {
   Result<void> stop();
 
  private:
-  Runtime(const StateDirectory& directory, int stop_signals, NodeSettings settings,
-          std::unique_ptr<StoredNode> stored, Poller poller);
+  Runtime(const StateDirectory& directory, int stop_signals, std::unique_ptr<StoredNode> stored,
+          Poller poller);
 
-  Result<void> start();
+  Result<void> start(const NodeSettings& settings);
+  // In runtime_settings.cpp.
+  Result<void> apply(const NodeSettings& settings);
+  Result<void> listen(const std::string& address);
+  Result<void> serve_metrics(const std::string& address);
+  void time_calls();
+
   void step();
   std::span<const epoll_event> wait(Instant deadline, Instant now);
   Result<void> handle(int fd);
@@ -68,17 +75,21 @@ class Runtime {
   CrashAsDamage crash_guard_;
   Poller poller_;
   std::unique_ptr<StoredNode> stored_;
-  Requests requests_;
+  Requests::Context context_;
+  Requests requests_{context_};
+  LocalIds ids_;
+  std::vector<Contact> contacts_;
   // These use the node, so they are destroyed before it.
   std::unique_ptr<Committer> committer_;
   std::unique_ptr<Transport> transport_;
   std::unique_ptr<ControlServer> control_;
+  std::unique_ptr<Metrics> metrics_;
   std::unique_ptr<Mount> mount_;
 
   Instant wake_;  // For all but the transport.
   Instant transport_wake_;
   Vigil vigil_;
-  bool has_served_ = false;
+
   bool takes_requests_ = false;
   bool should_stop_ = false;
   std::optional<Error> commit_failure_;  // The latest.

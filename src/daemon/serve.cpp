@@ -1,8 +1,10 @@
 #include "daemon/serve.h"
 
+#include <systemd/sd-daemon.h>
+
+#include "core/files.h"
 #include "core/units.h"
 #include "daemon/event_log.h"
-#include "daemon/files.h"
 #include "daemon/legacy.h"
 #include "daemon/readmission.h"
 #include "daemon/runtime.h"
@@ -37,12 +39,14 @@ Result<End> run(Runtime& runtime, const StateDirectory& directory,
       fmt::format("node {} is running: {}, {}", printable(node.self().name),
                   settings.listen.empty() ? "dialling out only" : "listening on " + settings.listen,
                   mount_point ? "mounted on " + printable_path(*mount_point) : "not mounted"));
+  sd_notify(0, "READY=1");
   Legacy legacy(directory, node);
   PATCHFS_TRY(runtime.run_until([&] {
     legacy.let_go_once_delivered();
     return should_stop() || readmission.is_due(node, runtime.clock().now());
   }));
   if (runtime.should_stop()) {
+    sd_notify(0, "STOPPING=1");
     EventLog::info("stopping");
     return End::stop;
   }

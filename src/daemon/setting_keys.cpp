@@ -2,15 +2,17 @@
 
 #include <array>
 
+#include "core/files.h"
 #include "core/units.h"
 #include "daemon/layout.h"
+#include "node/absences.h"
 
 namespace patchfs {
 namespace {
 
 constexpr std::string_view kHistory = "history";
 constexpr std::string_view kMaxAbsence = "max-absence";
-constexpr std::string_view kCacheSize = "cache-size";
+constexpr std::string_view kQuota = "quota";
 
 std::string exact_duration(std::uint64_t seconds) {
   constexpr std::array<std::pair<std::uint64_t, char>, 3> kUnits{
@@ -24,18 +26,27 @@ std::string exact_duration(std::uint64_t seconds) {
 
 }  // namespace
 
-std::vector<std::pair<std::string, std::string>> list_settings(const Status& status,
-                                                               const NodeSettings& settings) {
-  return {{std::string(kHistory), exact_duration(status.history_seconds)},
-          {std::string(kMaxAbsence), exact_duration(status.max_absence_seconds)},
-          {std::string(kCacheSize), status.cache ? exact_size(status.cache->size_bytes) : ""},
-          {"listen", settings.listen},
-          {"advertise", settings.address()}};
+SettingValues values_of(const NodeSettings& settings) {
+  SettingValues values;
+  for (const NodeSetting& setting : node_settings())
+    values.emplace(setting.key, settings.*setting.value);
+  values["advertise"] = settings.address();
+  if (settings.root_squash.empty()) values["root-squash"] = "off";
+  return values;
+}
+
+SettingValues values_of(const Settings& settings) {
+  return {{std::string(kHistory), exact_duration(settings.history().count())},
+          {std::string(kMaxAbsence),
+           exact_duration(settings.max_absence_seconds.value_or(kDefaultMaxAbsence.count()))},
+          {std::string(kQuota), settings.quota_bytes > 0 ? exact_size(*settings.quota_bytes) : ""}};
 }
 
 Result<void> check_setting_key(std::string_view key) {
+  SettingValues all = values_of(NodeSettings{});
+  all.merge(values_of(Settings{}));
   std::string keys;
-  for (const auto& [known, value] : list_settings({}, {})) {
+  for (const auto& [known, value] : all) {
     if (known == key) return {};
     keys += (keys.empty() ? "" : ", ") + known;
   }
@@ -43,19 +54,29 @@ Result<void> check_setting_key(std::string_view key) {
               printable(key), keys);
 }
 
+Result<std::string> NodeChange::edit(const std::filesystem::path& directory) const {
+  return read_small_file(directory / layout::kSettings).and_then([&](const Bytes& text) {
+    return with_setting(text, *setting, value).map_error([](const Error& error) {
+      return Error{error.code, fmt::format("{}: {}", layout::kSettings, error.what)};
+    });
+  });
+}
+
 Result<SettingChange> parse_setting(std::string_view key, std::string_view value) {
   PATCHFS_TRY(check_setting_key(key));
+  if (const NodeSetting* setting = find_node_setting(key)) {
+    return setting->normalise(value).map(
+        [&](std::string exact) { return NodeChange{setting, std::move(exact)}; });
+  }
   const auto name_key = [&](const Error& error) {
     return Error{error.code, fmt::format("{}: {}", key, error.what)};
   };
-  if (key == kCacheSize) return parse_cache_size(value).map_error(name_key);
-  if (key != kHistory && key != kMaxAbsence) {
-    return fail(std::errc::invalid_argument,
-                "{} cannot change while the daemon runs\n"
-                "Edit {} in the state directory, then restart patchfsd.",
-                key, layout::kSettings);
+  const std::string_view amount = key == kQuota && means_none(value) ? "0" : trimmed(value);
+  if (key == kQuota) {
+    return parse_size(amount).map_error(name_key).map(
+        [](std::uint64_t bytes) { return Settings{.quota_bytes = bytes}; });
   }
-  const Result<Duration> duration = parse_duration(value).map_error(name_key);
+  const Result<Duration> duration = parse_duration(amount).map_error(name_key);
   PATCHFS_TRY(duration);
   const std::uint64_t seconds = std::chrono::ceil<std::chrono::seconds>(*duration).count();
   if (key == kHistory) return Settings{.history_seconds = seconds};

@@ -8,7 +8,7 @@
 #include <chrono>
 #include <thread>
 
-#include "daemon/files.h"
+#include "core/files.h"
 #include "daemon/layout.h"
 
 namespace patchfs {

@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <csignal>
 
-#include "chunks/disk_segments.h"
+#include "core/files.h"
 #include "daemon/damage.h"
-#include "daemon/files.h"
 #include "daemon/key_file.h"
 #include "daemon/layout.h"
 #include "store/lmdb_database.h"
@@ -13,7 +12,7 @@
 namespace patchfs {
 
 StoredNode::StoredNode(const Secret& node_seed, const std::optional<Secret>& volume_key,
-                       std::unique_ptr<Database> database, std::unique_ptr<Segments> segments,
+                       std::unique_ptr<Database> database, std::unique_ptr<BucketSegments> segments,
                        std::uint64_t cache_bytes)
     : identity_(node_seed),
       key_(volume_key),
@@ -40,7 +39,7 @@ Result<std::unique_ptr<StoredNode>> StoredNode::load(const StateDirectory& direc
   }
   auto database = open_database(directory / layout::kDatabase);
   PATCHFS_TRY(database);
-  auto segments = DiskSegments::open(directory / layout::kSegments);
+  auto segments = BucketSegments::open(Depository::of(directory.path()), Identity(*node_seed).id());
   PATCHFS_TRY(segments);
   // A former node has no settings, and a daemon has checked its own.
   const std::string size = directory.read_settings().value_or(NodeSettings{}).cache_size;

@@ -5,6 +5,7 @@
 
 #include <memory>
 
+#include "bucket/bucket_segments.h"
 #include "daemon/state_directory.h"
 #include "node/node.h"
 
@@ -19,6 +20,7 @@ class StoredNode {
 
   [[nodiscard]] Node& node() { return node_; }
   [[nodiscard]] const Identity& identity() const { return identity_; }
+  [[nodiscard]] BucketSegments& segments() { return *segments_; }
   [[nodiscard]] const Clock& clock() const { return clock_; }
 
  private:
@@ -27,14 +29,14 @@ class StoredNode {
                                                   OpenDatabase* open_database);
 
   StoredNode(const Secret& node_seed, const std::optional<Secret>& volume_key,
-             std::unique_ptr<Database> database, std::unique_ptr<Segments> segments,
+             std::unique_ptr<Database> database, std::unique_ptr<BucketSegments> segments,
              std::uint64_t cache_bytes);
 
   Identity identity_;
   std::optional<VolumeKey> key_;
   SystemClock clock_;
   std::unique_ptr<Database> database_;
-  std::unique_ptr<Segments> segments_;
+  std::unique_ptr<BucketSegments> segments_;
   Environment environment_;
   Node node_;
 };

@@ -4,7 +4,7 @@
 #include <cstdio>
 
 #include "cache/budget.h"
-#include "daemon/files.h"
+#include "core/files.h"
 #include "daemon/layout.h"
 #include "node/reserve.h"
 
@@ -63,7 +63,7 @@ std::uint64_t shortfall_for_successor(const fs::path& directory,
     std::error_code ignored;
     for (const fs::directory_entry& entry :
          fs::directory_iterator(directory / layout::kSegments, ignored))
-      needed += entry.file_size();
+      needed += entry.is_regular_file() ? entry.file_size() : 0;
   }
   return needed - std::min<std::uint64_t>(needed, space.available);
 }

@@ -82,7 +82,8 @@ class VerifyTask final : public LongJob {
   }
 
   Json progress() override {
-    constexpr std::array kPhases{"chunks", "record", "repair", "files", "peers", "saving", "done"};
+    constexpr std::array kPhases{"objects", "chunks", "record", "repair",
+                                 "files",   "peers",  "saving", "done"};
     const Verifier::Findings& found = verifier_.findings();
     Json json = {{"phase", kPhases.at(static_cast<std::size_t>(verifier_.phase()))},
                  {"chunks", found.chunks},
@@ -91,6 +92,7 @@ class VerifyTask final : public LongJob {
                  {"damaged_chunks", found.damaged_chunks},
                  {"unread_chunks", found.unread_chunks},
                  {"missing_chunks", found.missing_chunks},
+                 {"mended_objects", found.mended_objects},
                  {"rows", found.rows},
                  {"record_matches", found.record_matches},
                  {"broken_files", found.broken_files}};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 
 #include "core/clock.h"
 
@@ -14,7 +15,8 @@ class Vigil {
  public:
   static constexpr Duration kLength = std::chrono::microseconds(100);
 
-  [[nodiscard]] bool is_due() { return --to_skip_ < 0; }
+  void note_call() { has_served_ = true; }
+  [[nodiscard]] bool is_due() { return std::exchange(has_served_, false) && --to_skip_ < 0; }
   void ended(bool in_vain) {
     to_skip_ = in_vain ? penalty_ : 0;
     penalty_ = in_vain ? std::min(2 * penalty_ + 1, kMaxPenalty) : penalty_ / 2;
@@ -23,6 +25,7 @@ class Vigil {
  private:
   static constexpr int kMaxPenalty = 64;
 
+  bool has_served_ = false;
   int to_skip_ = 0;
   int penalty_ = 0;
 };

@@ -1,7 +1,9 @@
 // Requests about attributes, xattrs, symlink targets and free space.
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
+#include <unistd.h>
 
+#include "mount/caller.h"
 #include "mount/calls.h"
 
 namespace patchfs {
@@ -20,11 +22,12 @@ void on_getattr(Context& context, Request request, fuse_ino_t file, fuse_file_in
                                 ? SideDoor::directory_stat()
                                 : context.volume.stat(FileId{file});
   if (!request.accepts(stat)) return;
-  const struct stat posix = to_posix(context.coherence.as_told(FileId{file}, *stat));
+  const struct stat posix = to_posix(context.coherence.as_told(FileId{file}, *stat), context.ids);
   fuse_reply_attr(request.take(), &posix, context.coherence.lease_attributes(FileId{file}, *stat));
 }
 
-Result<Stat> change(Context& context, FileId file, const struct stat& wanted, int fields) {
+Result<Stat> change(Context& context, const Caller& caller, FileId file, const struct stat& wanted,
+                    int fields) {
   const auto has = [&](int field) { return (fields & field) != 0; };
   NewAttributes changes;
   if (context.message.drops_privileges()) {
@@ -33,8 +36,11 @@ Result<Stat> change(Context& context, FileId file, const struct stat& wanted, in
     changes.permissions = without_privileges(*before);
   }
   if (has(FUSE_SET_ATTR_MODE)) changes.permissions = wanted.st_mode & ALLPERMS;
-  if (has(FUSE_SET_ATTR_UID)) changes.uid = wanted.st_uid;
-  if (has(FUSE_SET_ATTR_GID)) changes.gid = wanted.st_gid;
+  if (has(FUSE_SET_ATTR_UID)) changes.uid = context.ids.users.to_volume(wanted.st_uid);
+  if (has(FUSE_SET_ATTR_GID)) changes.gid = context.ids.groups.to_volume(wanted.st_gid);
+  if (has(FUSE_SET_ATTR_UID) != changes.uid.has_value() ||
+      has(FUSE_SET_ATTR_GID) != changes.gid.has_value())
+    return fail(std::errc::invalid_argument);
   if (has(FUSE_SET_ATTR_ATIME)) changes.atime = to_time(wanted.st_atim);
   if (has(FUSE_SET_ATTR_MTIME)) changes.mtime = to_time(wanted.st_mtim);
   if (has(FUSE_SET_ATTR_ATIME_NOW | FUSE_SET_ATTR_MTIME_NOW)) {
@@ -48,16 +54,23 @@ Result<Stat> change(Context& context, FileId file, const struct stat& wanted, in
     if (changes.permissions) PATCHFS_TRY(context.volume.set_attributes(file, changes));
     PATCHFS_TRY(context.volume.truncate(file, wanted.st_size));
   } else {
+    const bool only_touches = has(FUSE_SET_ATTR_MTIME_NOW) &&
+                              !has(FUSE_SET_ATTR_MODE | FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID);
+    PATCHFS_TRY(caller.may_set(file, changes, only_touches));
     PATCHFS_TRY(context.volume.set_attributes(file, changes));
   }
   return context.volume.stat(file);
 }
 
 void on_setattr(Context& context, Request request, fuse_ino_t file, struct stat* wanted, int fields,
-                fuse_file_info* /*handle*/) {
-  const Result<Stat> stat = change(context, FileId{file}, *wanted, fields);
+                fuse_file_info* handle) {
+  const Caller caller(context, request);
+  if ((fields & FUSE_SET_ATTR_SIZE) != 0 && handle == nullptr &&
+      !request.accepts(caller.may(W_OK, FileId{file})))
+    return;
+  const Result<Stat> stat = change(context, caller, FileId{file}, *wanted, fields);
   if (!request.accepts(stat)) return;
-  const struct stat posix = to_posix(*stat);
+  const struct stat posix = to_posix(*stat, context.ids);
   context.coherence.lease_attributes(FileId{file}, *stat);
   // No lease all the same: the kernel takes in this answer even if a notice has overtaken it.
   fuse_reply_attr(request.take(), &posix, 0);
@@ -76,6 +89,11 @@ Result<void> check_namespace(ByteView name) {
   return fail(std::errc::operation_not_supported);
 }
 
+Result<void> check_change(const Caller& caller, FileId file, ByteView name) {
+  PATCHFS_TRY(check_namespace(name));
+  return name.starts_with("user.") ? caller.may(W_OK, file) : caller.is_privileged();
+}
+
 void answer_sized(Request& request, ByteView bytes, std::size_t room) {
   if (room == 0) {
     fuse_reply_xattr(request.take(), bytes.size());
@@ -89,6 +107,9 @@ void answer_sized(Request& request, ByteView bytes, std::size_t room) {
 void on_getxattr(Context& context, Request request, fuse_ino_t file, const char* name,
                  std::size_t room) {
   if (!request.accepts(check_namespace(name))) return;
+  if (ByteView(name).starts_with("user.") &&
+      !request.accepts(Caller(context, request).may(R_OK, FileId{file})))
+    return;
   const Result<Bytes> value = context.volume.get_xattr(FileId{file}, name);
   if (request.accepts(value)) answer_sized(request, *value, room);
 }
@@ -106,7 +127,7 @@ void on_listxattr(Context& context, Request request, fuse_ino_t file, std::size_
 
 void on_setxattr(Context& context, Request request, fuse_ino_t file, const char* name,
                  const char* value, std::size_t length, int flags) {
-  if (!request.accepts(check_namespace(name))) return;
+  if (!request.accepts(check_change(Caller(context, request), FileId{file}, name))) return;
   XattrMode mode{};
   switch (flags) {
     case 0: mode = XattrMode::any; break;
@@ -118,29 +139,35 @@ void on_setxattr(Context& context, Request request, fuse_ino_t file, const char*
 }
 
 void on_removexattr(Context& context, Request request, fuse_ino_t file, const char* name) {
-  if (!request.accepts(check_namespace(name))) return;
+  if (!request.accepts(check_change(Caller(context, request), FileId{file}, name))) return;
   request.finish(context.volume.remove_xattr(FileId{file}, name));
 }
 
 void on_statfs(Context& context, Request request, fuse_ino_t /*file*/) {
+  context.volume.flush();
   const Segments::Space space = context.node.space();
   struct statvfs usage{};
   usage.f_bsize = usage.f_frsize = kBlockBytes;
   usage.f_blocks = space.total_bytes / kBlockBytes;
   usage.f_bfree = usage.f_bavail = space.free_bytes / kBlockBytes;
+  if (const std::uint64_t quota = context.node.queue().settings().quota_bytes.value_or(0)) {
+    usage.f_blocks = quota / kBlockBytes;
+    usage.f_bfree = context.node.queue().room_in_quota() / kBlockBytes;
+    usage.f_bavail = std::min(usage.f_bavail, usage.f_bfree);
+  }
   usage.f_namemax = kMaxNameBytes;
   fuse_reply_statfs(request.take(), &usage);
 }
 
 }  // namespace
 
-struct stat to_posix(const Stat& stat) {
+struct stat to_posix(const Stat& stat, const LocalIds& ids) {
   struct stat posix{};
   posix.st_ino = stat.number;
   posix.st_mode = stat.mode;
   posix.st_nlink = stat.links;
-  posix.st_uid = stat.uid;
-  posix.st_gid = stat.gid;
+  posix.st_uid = ids.users.to_local(stat.uid);
+  posix.st_gid = ids.groups.to_local(stat.gid);
   posix.st_rdev = stat.device;
   posix.st_size = static_cast<off_t>(stat.size);
   posix.st_blksize = kPreferredBytes;

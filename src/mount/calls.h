@@ -5,7 +5,9 @@
 
 #include <exception>
 
+#include "mount/call_timer.h"
 #include "mount/coherence.h"
+#include "mount/id_map.h"
 #include "mount/lock_waiters.h"
 #include "mount/message.h"
 #include "mount/request.h"
@@ -27,7 +29,9 @@ struct Context {
   Waiters& waiters;
   LockWaiters& locks;
   const Notifier& notifier;
+  const LocalIds& ids;
   SideDoor side_door;
+  CallTimer timer;
   fuse_session* session = nullptr;
   std::uint64_t handles = 0;  // Made so far.
   Message message;            // The request that is being handled.
@@ -56,7 +60,7 @@ void add_data_calls(fuse_lowlevel_ops& operations);
 void add_lock_calls(fuse_lowlevel_ops& operations);
 
 // Shared among them.
-struct stat to_posix(const Stat& stat);
+struct stat to_posix(const Stat& stat, const LocalIds& ids);
 // The permissions without setuid and setgid, if that changes them.
 std::optional<std::uint32_t> without_privileges(const Stat& stat);
 // Opens a regular file, and says in `handle` how the kernel is to use it.

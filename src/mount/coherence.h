@@ -47,6 +47,8 @@ class Coherence {
   void drop(const Stale& stale, Notifier::Done done = [] {});
   [[nodiscard]] bool is_withdrawing() const { return withdrawal_.has_value(); }
   [[nodiscard]] Gate gate() const;
+  // The gate may open sooner.
+  [[nodiscard]] bool is_taken_in() const { return !is_showing_ && gated_batches_ == 0; }
   [[nodiscard]] Instant wake() const;
 
   // Call these for each answer. They say for how many seconds the kernel may keep it.

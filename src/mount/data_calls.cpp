@@ -1,8 +1,10 @@
 // Requests about the bytes of regular files.
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
 
+#include "mount/caller.h"
 #include "mount/calls.h"
 
 namespace patchfs {
@@ -25,6 +27,10 @@ void hand_over_pages(Context& context, FileId file) {
 }
 
 void on_open(Context& context, Request request, fuse_ino_t file, fuse_file_info* handle) {
+  constexpr std::array kAccess{R_OK, W_OK, R_OK | W_OK, R_OK | W_OK};
+  const int access =
+      kAccess.at(handle->flags & O_ACCMODE) | ((handle->flags & O_TRUNC) != 0 ? W_OK : 0);
+  if (!request.accepts(Caller(context, request).may(access, FileId{file}))) return;
   const Result<void> opened = open_handle(context, FileId{file}, *handle);
   // Its name may mean another file by now.
   if (!opened && opened.error().code == std::errc::no_such_file_or_directory) {
@@ -116,10 +122,10 @@ Result<void> allocate(Context& context, FileId file, int mode, std::uint64_t off
   PATCHFS_TRY(stat);
   const std::uint64_t end = offset + length;
   const std::uint64_t unfilled_bytes = std::max(end, stat->size) - stat->filled_bytes;
-  if ((mode & FALLOC_FL_PUNCH_HOLE) == 0 &&
-      std::min(length, unfilled_bytes) > context.node.space().free_bytes) {
-    return fail(std::errc::no_space_on_device);
-  }
+  const std::uint64_t needed_bytes =
+      (mode & FALLOC_FL_PUNCH_HOLE) != 0 ? 0 : std::min(length, unfilled_bytes);
+  if (needed_bytes > context.node.queue().room_in_quota()) return fail(kOverQuota);
+  if (needed_bytes > context.node.space().free_bytes) return fail(std::errc::no_space_on_device);
   if ((mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE)) != 0 && offset < stat->size) {
     PATCHFS_TRY(context.volume.punch_hole(file, offset, std::min(end, stat->size) - offset));
   }

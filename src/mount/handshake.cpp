@@ -1,5 +1,6 @@
 #include "mount/handshake.h"
 
+#include <linux/fuse.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -16,6 +17,8 @@ ssize_t write_answer(int device, iovec* parts, int count, void* userdata) {
   if (!handling.bytes().empty() && handling.is_handshake() && count == 2) {
     offer_to_drop_privileges(parts[1].iov_base);
   }
+  static_cast<Context*>(userdata)->timer.end(
+      static_cast<fuse_out_header*>(parts[0].iov_base)->unique);
   return writev(device, parts, count);
 }
 

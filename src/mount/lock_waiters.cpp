@@ -23,7 +23,7 @@ void LockWaiters::request(Request request, FileId file, const Lock& lock, Locks:
 
 void LockWaiters::answer() {
   // A token comes with the last holder's writes, which the kernel may still be taking in.
-  if (coherence_.gate() != Coherence::Gate::open) return;
+  if (!coherence_.is_taken_in()) return;
   for (const Locks::Answer& answer : locks_.take_answers()) {
     auto [request, manner] = std::move(waiters_.extract(answer.ticket).mapped());
     if (!request.accepts(answer.outcome)) continue;

@@ -28,6 +28,24 @@ std::uint32_t Message::opcode() const { return part<fuse_in_header>(bytes_, 0).o
 
 pid_t Message::thread() const { return static_cast<pid_t>(part<fuse_in_header>(bytes_, 0).pid); }
 
+std::uint64_t Message::id() const { return part<fuse_in_header>(bytes_, 0).unique; }
+
+std::string_view Message::call() const {
+  switch (opcode()) {
+    case FUSE_LOOKUP: return "lookup";
+    case FUSE_READDIRPLUS: return "list";
+    case FUSE_OPEN: return "open";
+    case FUSE_READ: return "read";
+    case FUSE_WRITE: return "write";
+    case FUSE_FSYNC:
+    case FUSE_FSYNCDIR: return "fsync";
+    case FUSE_GETLK:
+    case FUSE_SETLK:
+    case FUSE_SETLKW: return "lock";
+    default: return changes_volume() ? "change" : "other";
+  }
+}
+
 bool Message::is_handshake() const { return opcode() == FUSE_INIT; }
 
 bool Message::changes_volume() const {
@@ -85,9 +103,8 @@ bool Message::drops_privileges() const {
 }
 
 void Message::refuse(int device, std::errc code) const {
-  const fuse_out_header answer{.len = sizeof(fuse_out_header),
-                               .error = -static_cast<int>(code),
-                               .unique = part<fuse_in_header>(bytes_, 0).unique};
+  const fuse_out_header answer{
+      .len = sizeof(fuse_out_header), .error = -static_cast<int>(code), .unique = id()};
   // This fails only if no one waits for the answer.
   std::ignore = write(device, &answer, sizeof answer);
 }

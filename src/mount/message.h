@@ -21,6 +21,8 @@ class Message {
   explicit Message(ByteView bytes) : bytes_(bytes) {}
 
   [[nodiscard]] ByteView bytes() const { return bytes_; }
+  [[nodiscard]] std::uint64_t id() const;
+  [[nodiscard]] std::string_view call() const;  // One of a few kinds.
   [[nodiscard]] pid_t thread() const;
   [[nodiscard]] bool is_handshake() const;
   [[nodiscard]] bool changes_volume() const;

@@ -28,9 +28,9 @@ fuse_lowlevel_ops operations() {
 // In this order, so that every request is answered before the notifier is waited for, and that
 // before the unmount.
 struct Mount::Parts {
-  Parts(Node& node, const Clock& clock)
-      : context{node,    node.volume(), clock,    coherence,
-                waiters, locks,         notifier, SideDoor(node.volume())},
+  Parts(Node& node, const Clock& clock, const LocalIds& ids)
+      : context{node, node.volume(),           clock,           coherence, waiters, locks, notifier,
+                ids,  SideDoor(node.volume()), CallTimer(clock)},
         coherence(notifier, node.volume(), clock, [&node] { node.withdrawn(); }),
         waiters(node, clock, coherence),
         locks(node.volume().locks(), coherence) {}
@@ -46,6 +46,7 @@ struct Mount::Parts {
   LockWaiters locks;
   std::optional<Backlog> backlog;
 
+  int unconfirmed_drops = 0;
   bool is_step_due = false;
   bool is_written_back = false;
   Instant close_deadline = Instant::max();
@@ -73,7 +74,7 @@ Result<Shield> Mount::prepare(const std::filesystem::path& path) {
   return prepare_mount_point(path);
 }
 
-Result<std::unique_ptr<Mount>> Mount::open(Node& node, const Clock& clock,
+Result<std::unique_ptr<Mount>> Mount::open(Node& node, const Clock& clock, const LocalIds& ids,
                                            const std::filesystem::path& path) {
   // Once we are mounted, resolving it could ask us.
   std::error_code error;
@@ -82,7 +83,7 @@ Result<std::unique_ptr<Mount>> Mount::open(Node& node, const Clock& clock,
     return fail(static_cast<std::errc>(error.value()), "cannot mount on {}: {}", path.string(),
                 error.message());
   }
-  auto parts = std::make_unique<Parts>(node, clock);
+  auto parts = std::make_unique<Parts>(node, clock, ids);
   Result<Session> session = Session::mount(real, operations(), device_io(), &parts->context);
   PATCHFS_TRY(session);
   Result<Descriptor> device = session->clone();
@@ -99,6 +100,10 @@ Mount::~Mount() = default;
 
 void Mount::leave_mounted() { parts_->session->leave_mounted(); }
 
+void Mount::time_calls(CallTimer::Observer observer) {
+  parts_->context.timer.set_observer(std::move(observer));
+}
+
 int Mount::fd() const { return parts_->session->fd(); }
 
 bool Mount::wants_requests() const { return !parts_->backlog->is_full(); }
@@ -107,6 +112,7 @@ bool Mount::serve() {
   for (int i = 0; i < kRequestsPerTurn && wants_requests(); ++i) {
     const Result<Message> message = parts_->session->receive();
     if (!message) return message.error().code == std::errc::resource_unavailable_try_again;
+    parts_->context.timer.begin(*message);
     if (!parts_->try_handle(*message)) parts_->backlog->hold(*message);
   }
   return true;
@@ -119,12 +125,18 @@ Result<void> Mount::on_event() { return parts_->notifier.on_event(); }
 void Mount::after_step(const Effects& effects) {
   parts_->coherence.after_step(effects.shown, effects.withdraw);
   if (!effects.tidied.empty())
-    parts_->coherence.drop(effects.tidied, [this] { parts_->context.volume.note_dropped(); });
+    parts_->coherence.drop(effects.tidied, [this] { ++parts_->unconfirmed_drops; });
   const bool unlocked = parts_->locks.after_step();
   const bool read = parts_->waiters.after_step(effects.fetched);
   const bool handled =
       parts_->backlog->offer([&](Message message) { return parts_->try_handle(message); });
   parts_->is_step_due = read || unlocked || handled;
+  // The pages that a drop wrote back may still be queued, in the kernel or here.
+  if (parts_->unconfirmed_drops == 0 || !parts_->backlog->empty()) return;
+  if (!serve()) return;
+  parts_->is_step_due = true;
+  for (; parts_->unconfirmed_drops > 0 && parts_->backlog->empty(); --parts_->unconfirmed_drops)
+    parts_->context.volume.note_dropped();
 }
 
 Instant Mount::wake() const {

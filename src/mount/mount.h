@@ -2,10 +2,12 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 
 #include "core/clock.h"
 #include "core/result.h"
+#include "mount/id_map.h"
 #include "mount/shield.h"
 
 namespace patchfs {
@@ -28,9 +30,9 @@ class Mount {
   // that can be mounted on. Keep the result until it is.
   static Result<Shield> prepare(const std::filesystem::path& path);
 
-  // Requires: node.is_ready(). `node` and `clock` outlive the mount. Starts one child process,
-  // which ends with the mount.
-  static Result<std::unique_ptr<Mount>> open(Node& node, const Clock& clock,
+  // Requires: node.is_ready(). `node`, `clock` and `ids` outlive the mount. Starts one child
+  // process, which ends with the mount.
+  static Result<std::unique_ptr<Mount>> open(Node& node, const Clock& clock, const LocalIds& ids,
                                              const std::filesystem::path& path);
 
   // Unmounts, even if files are open. Safe at any moment, and does not call the node.
@@ -38,6 +40,9 @@ class Mount {
 
   // Then it leaves a dead mount instead, so that nothing is written to the directory below.
   void leave_mounted();
+
+  // It is told how long each call took to answer. May be empty.
+  void time_calls(std::function<void(std::string_view, Duration)> observer);
 
   [[nodiscard]] int fd() const;
   // False while too many writes are held back. It may change in serve() and after_step().

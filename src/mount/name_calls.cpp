@@ -1,9 +1,11 @@
 // Requests about directories and their entries.
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <span>
 
+#include "mount/caller.h"
 #include "mount/calls.h"
 
 namespace patchfs {
@@ -11,9 +13,11 @@ namespace {
 
 fuse_entry_param to_entry(Context& context, FileId directory, ByteView name, const Found& found) {
   return {.ino = static_cast<fuse_ino_t>(found.file),
-          .attr = to_posix(context.coherence.as_told(found.file, found.stat)),
+          .attr = to_posix(context.coherence.as_told(found.file, found.stat), context.ids),
           .attr_timeout = context.coherence.lease_attributes(found.file, found.stat),
-          .entry_timeout = context.coherence.lease_name(directory, name)};
+          .entry_timeout = is_open_to_all(context, directory)
+                               ? context.coherence.lease_name(directory, name)
+                               : 0};
 }
 
 void answer_entry(Context& context, Request& request, FileId directory, ByteView name,
@@ -25,8 +29,10 @@ void answer_entry(Context& context, Request& request, FileId directory, ByteView
 
 Result<Found> make(Context& context, const Request& request, FileId directory, ByteView name,
                    NewFile file) {
-  file.uid = request.caller().uid;
-  file.gid = request.caller().gid;
+  const Caller caller(context, request);
+  PATCHFS_TRY(caller.may_create_in(directory));
+  file.uid = caller.uid();
+  file.gid = caller.gid();
   return context.volume.create(directory, name, file);
 }
 
@@ -35,7 +41,7 @@ void answer_notifier(Context& context, Request& request, const Found& found) {
   // With a lease, one file could be read through the gate before the next has its size.
   const double lease = found.file == SideDoor::kDirectory ? Coherence::kLeaseSeconds : 0;
   const fuse_entry_param entry{.ino = static_cast<fuse_ino_t>(found.file),
-                               .attr = to_posix(found.stat),
+                               .attr = to_posix(found.stat, context.ids),
                                .attr_timeout = lease,
                                .entry_timeout = lease};
   fuse_reply_entry(request.take(), &entry);
@@ -50,6 +56,7 @@ void on_lookup(Context& context, Request request, fuse_ino_t parent, const char*
   }
   if (directory == SideDoor::kDirectory)
     return request.refuse(std::errc::no_such_file_or_directory);
+  if (!request.accepts(Caller(context, request).may(X_OK, directory))) return;
   const Result<Found> found = context.volume.lookup(directory, name);
   if (!found && found.error().code == std::errc::no_such_file_or_directory) {
     const fuse_entry_param absent{.entry_timeout = context.coherence.lease_name(directory, name)};
@@ -109,15 +116,21 @@ void on_create(Context& context, Request request, fuse_ino_t parent, const char*
 
 void on_link(Context& context, Request request, fuse_ino_t file, fuse_ino_t parent,
              const char* name) {
+  const Caller caller(context, request);
+  if (!request.accepts(caller.may(W_OK | X_OK, FileId{parent})) ||
+      !request.accepts(caller.owns(FileId{file})))
+    return;
   answer_entry(context, request, FileId{parent}, name,
                context.volume.link(FileId{file}, FileId{parent}, name));
 }
 
 void on_unlink(Context& context, Request request, fuse_ino_t parent, const char* name) {
+  if (!request.accepts(Caller(context, request).may_change_entry(FileId{parent}, name))) return;
   request.finish(context.volume.unlink(FileId{parent}, name));
 }
 
 void on_rmdir(Context& context, Request request, fuse_ino_t parent, const char* name) {
+  if (!request.accepts(Caller(context, request).may_change_entry(FileId{parent}, name))) return;
   request.finish(context.volume.remove_directory(FileId{parent}, name));
 }
 
@@ -130,6 +143,10 @@ void on_rename(Context& context, Request request, fuse_ino_t parent, const char*
     case RENAME_EXCHANGE: mode = RenameMode::exchange; break;
     default: return request.refuse(std::errc::invalid_argument);
   }
+  const Caller caller(context, request);
+  if (!request.accepts(caller.may_change_entry(FileId{parent}, name)) ||
+      !request.accepts(caller.may_change_entry(FileId{new_parent}, new_name)))
+    return;
   context.coherence.renamed(FileId{parent}, name);
   context.coherence.renamed(FileId{new_parent}, new_name);
   request.finish(context.volume.rename(FileId{parent}, name, FileId{new_parent}, new_name, mode));
@@ -139,6 +156,7 @@ void on_rename(Context& context, Request request, fuse_ino_t parent, const char*
 void on_list(Context& context, Request request, fuse_ino_t parent, std::size_t room, off_t offset,
              fuse_file_info* /*handle*/) {
   const FileId directory{parent};
+  if (!request.accepts(Caller(context, request).may(R_OK, directory))) return;
   Bytes page(room, '\0');
   std::size_t used = 0;
   const Result<void> outcome = context.volume.list(directory, offset, [&](const Listed& listed) {

@@ -22,10 +22,8 @@ std::string SideDoor::name_of(FileId file) {
 
 Stat SideDoor::directory_stat() {
   return {.number = static_cast<std::uint64_t>(kDirectory),
-          .mode = S_IFDIR | S_IXUSR,
-          .links = 1,
-          .uid = geteuid(),
-          .gid = getegid()};
+          .mode = S_IFDIR | S_IXUSR | S_IXGRP | S_IXOTH,
+          .links = 1};
 }
 
 std::optional<Found> SideDoor::lookup(FileId directory, ByteView name) {

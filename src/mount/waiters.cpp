@@ -77,7 +77,7 @@ bool Waiters::try_read(Read& read) {
 }
 
 bool Waiters::try_give_up(Read& read) {
-  const Duration patience = node_.has_peers() ? kFetchTime : kOfflineTime;
+  const Duration patience = node_.can_fetch() ? kFetchTime : kOfflineTime;
   if (clock_.now() >=
       std::min(std::max(read.began, fetched_) + patience, read.began + kLongestTime)) {
     hopeless_[read.file] = clock_.now() + kHopelessTime;

@@ -1,5 +1,7 @@
 #include "node/collector.h"
 
+#include <algorithm>
+
 #include "tree/graves.h"
 
 namespace patchfs {
@@ -19,11 +21,15 @@ std::optional<Stamp> Collector::oldest_grave(const Stamp& through) const {
 bool Collector::has_graves() const { return oldest_grave(kEndOfTime).has_value(); }
 
 // False if nothing was left. The range ends at a grave, since history takes that for the time of
-// death.
+// death; and before a snapshot, which would keep what died before it.
 bool Collector::collect_some(const Stamp& collectable) {
   Stamp through;
   std::size_t graves = 0;
+  const Archive::Cuts& cuts = queue_.archive().cuts();
   scan_graves(queue_.tree(), emptied_, collectable, [&](const Stamp& stamp, Id /*id*/) {
+    if (graves > 0 && std::any_of(cuts.upper_bound(through), cuts.upper_bound(stamp),
+                                  [](const auto& each) { return each.second.is_snapshot; }))
+      return false;
     through = stamp;
     return ++graves < tuning_.graves_per_patch;
   });

@@ -23,11 +23,11 @@ class Graft {
   Graft(const View& former, const CommonPast& past, Queue& queue, const Clock& clock)
       : former_(former), past_(past), queue_(queue), volume_(queue.tree()), clock_(clock) {}
 
-  // For an unsent patch that sets attributes or an xattr. Ignores any other.
   // A file that needs it gets a hole there, and comes in as a conflict copy.
   void do_without(const ChunkId& chunk) { gone_.insert(chunk); }
   [[nodiscard]] const std::vector<Id>& holed() const { return holed_; }
 
+  // For an unsent patch that sets attributes or an xattr. Ignores any other.
   void repeat_attributes(const Patch& patch);
   // For a link that is dead in the former tree, once the others are planned.
   void repeat_deletion(Id link);

@@ -19,27 +19,26 @@ Historian::Historian(Buffer& rows, const Queue& queue, const Clock& clock, const
       window_(rows, "ages", kStepsPerWindow, clock),
       thinning_(rows, "thinning", kStepsPerThinning, clock) {}
 
-bool Historian::has_cut_in(const Stamp& after, const Stamp& through, bool or_lasting) const {
-  const Archive::Cuts& cuts = queue_.archive().cuts();
-  return after < through && std::any_of(
-                                cuts.upper_bound(after), cuts.upper_bound(through),
-                                [&](const auto& each) {
-                                  const Cut& cut = each.second;
-                                  return !cut.is_snapshot && !cut.is_dropped &&
-                                         (or_lasting || !cut.is_lasting);
-                                });
-}
-
 // A cut's state ended at its stamp, so its age counts from there.
 std::optional<Forget> Historian::expire() {
   const Archive::Cuts& cuts = queue_.archive().cuts();
   if (cuts.empty()) return std::nullopt;
-  const Stamp& newest = cuts.rbegin()->first;
+  const Stamp& newest = std::max(cuts.rbegin()->first, queue_.archive().last_change());
   const Stamp& old = window_.advance(newest, queue_.settings().history());
   const Stamp& thin = thinning_.advance(newest, tuning_.thinning_age);
+  const Stamp forgotten = std::exchange(forgotten_, old);
+  const auto ends = [&](const auto& each) {
+    const auto& [stamp, cut] = each;
+    const Stamp& end = std::max(stamp, cut.kept_through);
+    return !cut.is_snapshot && !cut.is_dropped && end > forgotten && end <= old;
+  };
+  const auto is_fleeting = [](const auto& each) {
+    return !each.second.is_snapshot && !each.second.is_dropped && !each.second.is_lasting;
+  };
   Forget forget;
-  if (has_cut_in(std::exchange(forgotten_, old), old, true)) forget.through = old;
-  if (has_cut_in(std::max(thinned_, old), thin, false))
+  if (std::any_of(cuts.begin(), cuts.upper_bound(old), ends)) forget.through = old;
+  if (const Stamp& after = std::max(thinned_, old);
+      after < thin && std::any_of(cuts.upper_bound(after), cuts.upper_bound(thin), is_fleeting))
     std::tie(forget.thin_after, forget.thin_through) = std::tie(thinned_, thin);
   thinned_ = thin;
   return forget == Forget{} ? std::nullopt : std::optional(forget);
@@ -66,7 +65,7 @@ std::optional<Forget> Historian::tick(absl::FunctionRef<bool()> is_cramped) {
   const RecordSummary& record = queue_.state().record;
   if (now >= rested_ && record.settled >= yielded_ && record.patches != yielded_at_patches_ &&
       is_cramped()) {
-    yield_.emplace(queue_);
+    yield_.emplace(queue_, forgotten_);
     yield_began_ = now;
     yielded_at_patches_ = record.patches;
   }

@@ -19,7 +19,6 @@ class Historian {
 
  private:
   std::optional<Forget> expire();
-  [[nodiscard]] bool has_cut_in(const Stamp& after, const Stamp& through, bool or_lasting) const;
 
   const Queue& queue_;
   const Clock& clock_;

@@ -146,7 +146,8 @@ Result<Token> Node::invite(Duration lifetime, Role role) {
   if (self().address.empty()) {
     return fail(std::errc::address_not_available,
                 "this node only dials out, so a newcomer could not reach it\n"
-                "Invite at a node that listens, or set listen in settings.toml and restart.");
+                "Invite at a node that listens, or give this one an address with `sitectl set DIR "
+                "listen HOST:PORT`.");
   }
   Token token{random_secret(), {{self().transport_key, self().address}}};
   state_->invitations.add(token.transport().public_key, lifetime, role);

@@ -75,6 +75,16 @@ std::size_t Node::State::waiting_bytes() const {
 }
 
 std::uint64_t Node::State::room_for_data() const {
+  return std::min(room_on_disk(), room_in_limit());
+}
+
+std::uint64_t Node::State::room_in_limit() const {
+  const ChunkStore::Usage usage = chunks.usage();
+  return max_stored_bytes - std::min(max_stored_bytes, usage.stored_bytes + usage.unfrozen_bytes +
+                                                           usage.frozen_bytes - usage.moving_bytes);
+}
+
+std::uint64_t Node::State::room_on_disk() const {
   const std::uint64_t reserve = reserve_of(disk.total_bytes);
   // Most of the reserve is for rows, which spare pages serve as well.
   const std::uint64_t kept = reserve - std::min(spare_bytes, reserve / 4 * 3);
@@ -84,7 +94,8 @@ std::uint64_t Node::State::room_for_data() const {
 }
 
 Segments::Space Node::State::space() const {
-  return {disk.total_bytes - reserve_of(disk.total_bytes), pacer.error() ? 0 : room_for_data()};
+  return {std::min(disk.total_bytes - reserve_of(disk.total_bytes), max_stored_bytes),
+          pacer.error() ? 0 : room_for_data()};
 }
 
 bool Node::State::is_congested() const {
@@ -95,16 +106,24 @@ bool Node::State::is_congested() const {
 }
 
 bool Node::State::is_cramped() const {
-  return !cache && space().free_bytes < reserve_of(disk.total_bytes);
+  // With a depot, history takes no room on the disk.
+  const bool is_disk_short =
+      room_on_disk() < reserve_of(disk.total_bytes) &&
+      (chunks.depot() == nullptr || !chunks.depot()->outlook().takes_segments);
+  return !cache && (is_disk_short || room_in_limit() < reserve_of(max_stored_bytes));
 }
 
-// Even a deletion takes room until it retires. A long queue must leave enough for that.
+// Even a deletion takes room until it retires. A long queue must leave enough for that. With
+// history it takes room afterwards too, and must leave enough to shorten history.
 bool Node::State::is_jammed() const {
   if (!is_full()) return false;
   std::uint64_t queued = 0;
   for (const auto& [node, log] : logs.all()) queued += log.shown - log.retired;
   const std::uint64_t needed =
       std::min(reserve_of(disk.total_bytes) / 2, queued * kRetirementBytes);
+  if (queue.settings().history().count() > 0 &&
+      room_for_rows() < reserve_of(disk.total_bytes) / 4 + needed / 2)
+    return true;
   return queued >= kMinJammedPatches && (pacer.error() || room_for_rows() < needed);
 }
 
@@ -174,7 +193,11 @@ CommitId Node::durable() const { return state_->pacer.durable(); }
 
 const std::optional<Error>& Node::commit_error() const { return state_->pacer.error(); }
 
-bool Node::is_congested() const { return state_->is_congested() && !commit_error(); }
+bool Node::is_congested() const {
+  if (commit_error()) return false;
+  return state_->is_congested() || (state_->room_on_disk() == 0 &&
+                                    state_->environment.clock.now() < state_->room_expected_until);
+}
 
 bool Node::awaits_room() const {
   return state_->cache && state_->cache->room_to_write() == Cache::Room::coming &&
@@ -188,6 +211,16 @@ Result<void> Node::resize_cache(std::uint64_t bytes) {
   state_->work_due = {};
   return state_->cache->resize(bytes);
 }
+
+void Node::set_limits(std::uint64_t bytes_per_second, std::uint64_t stored_bytes) {
+  state_->replicator.set_bandwidth(bytes_per_second);
+  state_->max_stored_bytes = stored_bytes == 0 ? UINT64_MAX : stored_bytes;
+  state_->work_due = {};
+}
+
+std::map<NodeId, Meter::Count> Node::traffic() const { return state_->replicator.meter().all(); }
+
+void Node::save_traffic() { state_->replicator.meter().save(); }
 
 Segments::Space Node::space() const { return state_->space(); }
 

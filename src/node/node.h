@@ -13,6 +13,7 @@
 #include "node/status.h"
 #include "node/tuning.h"
 #include "sync/knock.h"
+#include "sync/meter.h"
 #include "sync/token.h"
 #include "tree/view.h"
 #include "volume/volume.h"
@@ -101,6 +102,7 @@ class Node {
   void receive(const Frame& frame);             // A bad frame is dropped.
   void committed(const Result<void>& outcome);  // A commit that failed is handed out again later.
   void withdrawn();
+  void note_depot_news();
   [[nodiscard]] Effects step();
 
   // Hurries all that was written so far to disk. It is safe once `durable` reaches the result.
@@ -108,12 +110,18 @@ class Node {
   [[nodiscard]] CommitId durable() const;
   // Set while commits fail. Whoever waits for one should be told.
   [[nodiscard]] const std::optional<Error>& commit_error() const;
-  // The write buffer is full: hold back calls that write, until the running commit ends.
+  // The write buffer is full: hold back calls that write, until the running commit ends. Or the
+  // disk is, until a depot has taken a segment.
   [[nodiscard]] bool is_congested() const;
   // Hold back calls that write file data: this cache is making room for it.
   [[nodiscard]] bool awaits_room() const;
-  [[nodiscard]] bool has_peers() const;  // Connected.
+  [[nodiscard]] bool can_fetch() const;  // A peer is connected, or there is a depot.
   Result<void> resize_cache(std::uint64_t bytes);
+  // Zero is no limit. Of the traffic with other sites, each way; and of the file data here.
+  void set_limits(std::uint64_t bytes_per_second, std::uint64_t stored_bytes);
+  // With each member that there ever was. `save_traffic` makes it a part of the next flush.
+  [[nodiscard]] std::map<NodeId, Meter::Count> traffic() const;
+  void save_traffic();
   // What is left for new data.
   [[nodiscard]] Segments::Space space() const;
 

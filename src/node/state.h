@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cache/cache.h"
+#include "cache/depot_reader.h"
 #include "node/absences.h"
 #include "node/collector.h"
 #include "node/historian.h"
@@ -18,6 +19,8 @@ struct Node::State {
 
   [[nodiscard]] std::size_t waiting_bytes() const;
   [[nodiscard]] std::uint64_t room_for_data() const;
+  [[nodiscard]] std::uint64_t room_on_disk() const;  // Both are for file data.
+  [[nodiscard]] std::uint64_t room_in_limit() const;
   [[nodiscard]] Segments::Space space() const;
   [[nodiscard]] bool is_congested() const;
   [[nodiscard]] bool is_full() const { return space().free_bytes == 0; }
@@ -50,6 +53,7 @@ struct Node::State {
   Instant tend_history();
   bool tend_locks();
   Instant tend_cache();
+  Instant tend_depot();
   void remove_lapsed_caches();
   void ask_for_receipts();
   Instant make_promise();
@@ -68,6 +72,7 @@ struct Node::State {
   Invitations invitations;
   std::optional<Volume> volume;  // Empty on a keyless server.
   std::optional<Cache> cache;    // Empty on a server.
+  std::optional<DepotReader> depot_reader;
   Absences absences;
   Collector collector;
   Historian historian;
@@ -76,13 +81,22 @@ struct Node::State {
   Commit frozen;
   Segments::Space disk;           // As last measured.
   std::uint64_t spare_bytes = 0;  // Inside the database.
+  std::uint64_t max_stored_bytes = UINT64_MAX;
   Instant disk_measured;
   Instant work_due;
   Instant promise_due;
   bool invitations_changed = false;
-  std::optional<SyncPoint> awaited;  // The latest, until all who can have given a receipt.
+  bool has_depot_news = false;
+  struct OpenSegment {
+    std::uint64_t stored_bytes = 0;
+    Instant opened;
+    Instant grown;
+  };
+  std::optional<OpenSegment> open_segment;  // Only with a depot.
+  std::optional<SyncPoint> awaited;         // The latest, until all who can have given a receipt.
   std::weak_ptr<void> retirement_hold;
   std::uint64_t company_hash = 0;  // Of whom locks have last counted on.
+  Instant room_expected_until;     // From uploads to a depot.
   Instant company_due;
   std::uint64_t showing_steps = 0;
 

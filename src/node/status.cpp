@@ -61,8 +61,9 @@ std::vector<std::string> Node::lagging(const SyncPoint& point, Whom whom) const 
   return names;
 }
 
-bool Node::has_peers() const {
-  return std::ranges::any_of(state_->replicator.peers(),
+bool Node::can_fetch() const {
+  return state_->chunks.depot() != nullptr ||
+         std::ranges::any_of(state_->replicator.peers(),
                              [](const auto& peer) { return peer.second.connected; });
 }
 
@@ -108,6 +109,7 @@ Status Node::status() const {
       .jammed = state.is_jammed(),
       .commit_error = commit_error().value_or(Error{}).what};
   status.cache = cache_status();
+  if (Depot* depot = state.chunks.depot()) status.depot = depot->outlook();
   status.cramped = state.is_cramped();
   status.is_sweeping = state.queue.archive().has_chores();
   for (const auto& [stamp, cut] : state.queue.archive().cuts()) {
@@ -127,6 +129,10 @@ Status Node::status() const {
   }
 
   const std::optional<Stamp> oldest = state.queue.oldest();
+  if (oldest) {
+    const std::int64_t seconds = state.environment.clock.wall().seconds - time_of(*oldest).seconds;
+    status.frontier_age = std::chrono::seconds(std::clamp<std::int64_t>(seconds, 0, INT32_MAX));
+  }
   for (const auto& [node, peer] : state.replicator.peers()) {
     const Log& log = peer.log;
     if (log.removal) {

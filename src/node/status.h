@@ -54,6 +54,7 @@ struct Status {
   bool is_sweeping = false;  // History has let go of more than is freed yet.
   std::uint64_t snapshots = 0;
   std::uint64_t conflicts = 0;
+  Duration frontier_age{};  // Of the oldest queued patch, by its stamp.
   std::uint64_t max_absence_seconds = 0;
   ChunkStore::Usage chunks;
   bool full = false;         // New data is refused.
@@ -62,6 +63,7 @@ struct Status {
   std::string commit_error;  // Why commits fail, or empty.
   std::string outcast;       // Why it is no longer a member, with the remedy; or empty.
   std::optional<CacheStatus> cache;
+  std::optional<Depot::Outlook> depot;
   std::vector<PeerStatus> peers;
   std::vector<RemovedStatus> removed;
 };

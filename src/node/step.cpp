@@ -29,6 +29,7 @@ Effects Node::step() {
     state.work_due = state.work(effects);
   effects.wake =
       std::min({state.work_due, volume_due.value_or(Instant::max()), state.commit(effects)});
+  if (state.chunks.depot() != nullptr) effects.wake = std::min(effects.wake, state.tend_depot());
   state.limit_volume();
   return effects;
 }
@@ -70,7 +71,7 @@ Instant Node::State::work(Effects& effects) {
     if (answer.first <= pacer.durable()) effects.sends.push_back(std::move(answer.second));
     return answer.first <= pacer.durable();
   });
-  effects.fetched = replicator.take_fetched();
+  effects.fetched = replicator.take_fetched() || std::exchange(has_depot_news, false);
   if (effects.fetched && volume) volume->look_for_twins();
   return wake;
 }
@@ -171,6 +172,35 @@ Instant Node::State::tend_cache() {
                       .disk_bytes = room_for_data()});
 }
 
+Instant Node::State::tend_depot() {
+  const Instant now = environment.clock.now();
+  const Tuning& tuning = environment.tuning;
+  if (volume && !depot_reader)
+    volume->set_watcher(
+        depot_reader.emplace(queue.tree(), Supply{chunks, fetcher}, environment.clock));
+  const bool has_more = depot_reader && depot_reader->tend();
+  const Depot::Outlook outlook = chunks.depot()->outlook();
+  chunks.set_segment_bytes(std::min(outlook.segment_bytes, tuning.chunks.segment_bytes));
+
+  // The depot's figures and the disk's both lag.
+  const ChunkStore::Usage usage = chunks.usage();
+  if (!outlook.takes_segments || !outlook.problem.empty()) {
+    room_expected_until = {};
+  } else if (room_on_disk() > 0 ||
+             outlook.unsent_bytes + usage.frozen_bytes + usage.unfrozen_bytes > 0) {
+    room_expected_until = now + tuning.segment_idleness;
+  }
+
+  const std::uint64_t stored_bytes = usage.stored_bytes;
+  OpenSegment open = open_segment.value_or(OpenSegment{stored_bytes, now, now});
+  if (std::exchange(open.stored_bytes, stored_bytes) < stored_bytes) open.grown = now;
+  const bool closes =
+      now >= std::min(open.grown + tuning.segment_idleness, open.opened + tuning.segment_age) ||
+      room_on_disk() == 0;
+  open_segment = chunks.tend_depot(closes) ? std::optional(open) : std::nullopt;
+  return has_more ? now : Instant::max();
+}
+
 void Node::State::remove_lapsed_caches() {
   if (logs.own().removal) return;
   for (const Remove& removal : absences.tick(queue.tree())) remove(removal);
@@ -244,6 +274,14 @@ void Node::committed(const Result<void>& outcome) {
 void Node::withdrawn() {
   state_->withdrawn = true;
   state_->work_due = {};
+}
+
+void Node::note_depot_news() {
+  State& state = *state_;
+  state.has_depot_news = true;
+  state.disk_measured = state.work_due = {};
+  state.chunks.note_depot_news();
+  state.replicator.resume_feeds();
 }
 
 }  // namespace patchfs

@@ -13,6 +13,9 @@ struct Tuning {
   std::size_t buffer_bytes = 32 * kMiB;  // Writers wait while this much is ready to commit.
   Duration commit_delay = std::chrono::milliseconds(1);        // When the disk is idle.
   Duration max_commit_delay = std::chrono::milliseconds(200);  // When it is busy.
+  // A depot gets a segment that is not full after it was idle, or open, for this long.
+  Duration segment_idleness = std::chrono::seconds(5);
+  Duration segment_age = std::chrono::minutes(5);
   Duration collect_delay = std::chrono::seconds(2);
   Duration thinning_age = std::chrono::minutes(10);  // From which history has a state a minute.
   // So that its footprint fits a page. LMDB finds no run of free pages for a longer value in a file

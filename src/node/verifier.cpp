@@ -20,7 +20,12 @@ constexpr Duration kPatience = 10s;
 
 }  // namespace
 
-Verifier::Verifier(Node& node) : node_(node), state_(*node.state_), began_(now()) {
+Verifier::Verifier(Node& node)
+    : node_(node),
+      state_(*node.state_),
+      began_(now()),
+      last_segment_(state_.chunks.newest_segment()) {
+  if (Depot* depot = state_.chunks.depot()) depot->begin_audit();
   PATCHFS_ASSERT(node.is_ready());
 }
 
@@ -42,6 +47,7 @@ Result<void> Verifier::advance(std::vector<Bytes>& broken) {
   if (now() < wake_) return {};
   Result<bool> is_over = false;
   switch (phase_) {
+    case Phase::objects: is_over = check_objects(); break;
     case Phase::chunks: is_over = check_chunks(); break;
     case Phase::record: is_over = check_record(); break;
     case Phase::repair: is_over = repair(); break;
@@ -58,17 +64,26 @@ Result<void> Verifier::advance(std::vector<Bytes>& broken) {
   return {};
 }
 
+Result<bool> Verifier::check_objects() {
+  Depot* depot = state_.chunks.depot();
+  const std::optional<Result<std::uint64_t>> mended =
+      depot == nullptr ? Result<std::uint64_t>(0) : depot->audited();
+  if (!mended) return pause();
+  findings_.mended_objects = mended->value_or(0);
+  return mended->map([](std::uint64_t /*count*/) { return true; });
+}
+
 bool Verifier::check_chunks() {
   // Each damaged chunk is a write.
   if (node_.is_congested()) return pause();
-  const ChunkStore::Checked checked = state_.chunks.check(last_chunk_, kSliceChunks);
+  const ChunkStore::Checked checked = state_.chunks.check(last_place_, kSliceChunks, last_segment_);
   findings_.chunks += checked.chunks;
   findings_.bytes += checked.bytes;
   findings_.damaged_chunks += checked.damaged;
   findings_.unread_chunks += checked.skipped;
 
-  last_chunk_ = checked.last;
-  return !last_chunk_;
+  last_place_ = checked.last;
+  return checked.waits ? pause() : !last_place_;
 }
 
 bool Verifier::check_record() {

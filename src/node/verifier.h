@@ -16,7 +16,7 @@ struct RecordAudit;
 // Works in slices of a few milliseconds, in memory that does not grow with the store.
 class Verifier {
  public:
-  enum class Phase : std::uint8_t { chunks, record, repair, files, peers, saving, done };
+  enum class Phase : std::uint8_t { objects, chunks, record, repair, files, peers, saving, done };
 
   struct Findings {
     std::uint64_t chunks = 0;  // That were read back, and their size.
@@ -24,6 +24,7 @@ class Verifier {
     std::uint64_t damaged_chunks = 0;
     std::uint64_t unread_chunks = 0;   // A passing error kept them from being checked.
     std::uint64_t missing_chunks = 0;  // Now; and after the repair, those that no peer gave.
+    std::uint64_t mended_objects = 0;  // In a depot, from local copies.
     std::uint64_t rows = 0;
     bool record_matches = false;
     std::uint64_t broken_files = 0;
@@ -45,6 +46,7 @@ class Verifier {
 
  private:
   // Each is true once its phase is over.
+  Result<bool> check_objects();
   bool check_chunks();
   bool check_record();
   bool repair();
@@ -61,11 +63,13 @@ class Verifier {
   Node::State& state_;
   Instant began_;
   Instant wake_;
-  Phase phase_ = Phase::chunks;
+  Phase phase_ = Phase::objects;
   Findings findings_;
 
   // Where the current phase is.
   Instant deadline_;
+  std::optional<ChunkLocation> last_place_;
+  SegmentId last_segment_;
   std::optional<ChunkId> last_chunk_;
   std::vector<ChunkId> asked_;
   std::shared_ptr<RecordAudit> audit_;

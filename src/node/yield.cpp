@@ -32,8 +32,9 @@ void Yield::note_file(Id id, const Stamp& changed) {
   const Archive& archive = queue_.archive();
   const auto cut = std::find_if(
       std::make_reverse_iterator(archive.cuts().upper_bound(changed)), archive.cuts().rend(),
-      [](const auto& each) { return !each.second.is_dropped && !each.second.is_snapshot; });
-  if (cut == archive.cuts().rend() || !archive.existed(cut->second, id)) return;
+      [](const auto& each) { return !each.second.is_dropped && each.second.may_yield(); });
+  if (cut == archive.cuts().rend() || cut->first <= expired_ || !archive.existed(cut->second, id))
+    return;
   const Past past(queue_, cut->first);
   const auto inode = load<Inode>(past, id);
   if (inode.names == 0 || inode.filled == 0) return;
@@ -41,8 +42,8 @@ void Yield::note_file(Id id, const Stamp& changed) {
   map.cut = cut->first;
   for (const Id link : live_links(past, id, inode)) {
     const Place place = load<Link>(past, link).place;
-    const std::uint64_t hash = checksum(make_key(place.directory, place.name));
-    if (std::ranges::count(map.places, hash) == 0) map.places.push_back(hash);
+    map.place = checksum(make_key(place.directory, place.name));
+    if (std::ranges::count(map.places, map.place) == 0) map.places.push_back(map.place);
   }
 }
 
@@ -53,9 +54,10 @@ void Yield::note_loss(Id id, const Stamp& lost) {
     return;
   Map& map = found->second;
   if (!map.kept) {
-    const auto has_older = [&](std::uint64_t place) { return kept_.contains(place); };
-    map.kept = std::ranges::all_of(map.places, has_older) ? kept_.at(map.places.back()) : map.cut;
-    for (const std::uint64_t place : map.places) kept_.try_emplace(place, map.cut);
+    const auto is_used = [&](std::uint64_t place) { return used_places_.contains(place); };
+    const Stamp older = kept_.try_emplace(map.place, map.cut).first->second;
+    map.kept = std::ranges::all_of(map.places, is_used) ? older : map.cut;
+    used_places_.insert(map.places.begin(), map.places.end());
   }
   if (map.cut > *map.kept) map.through = lost;
 }

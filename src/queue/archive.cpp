@@ -108,7 +108,7 @@ bool Archive::existed(const Cut& cut, Id id) const {
 
 std::optional<Stamp> Archive::gap_at(Id map, const Stamp& cut, const Stamp& made) const {
   const auto found = cuts_.find(cut);
-  if (found == cuts_.end() || found->second.is_snapshot) return std::nullopt;
+  if (found == cuts_.end() || !found->second.may_yield()) return std::nullopt;
   std::optional<Stamp> kept;
   const Bytes gaps = make_key(ArchiveRow::gap, map);
   rows_.scan(Table::history, make_key(gaps, cut), end_of_prefix(gaps), [&](Row row) {
@@ -179,7 +179,8 @@ void Archive::note_change() {
     const auto settings = rows_.load<Settings>(Table::record, make_key(kVolume, Kind::settings));
     // Before the first change there was no root.
     if (last && settings.value_or(Settings{}).history() > 0s)
-      add_cut({.is_lasting = pace_.is_demanded || !fall_in_one(1min, last, stamp_)});
+      add_cut({.is_lasting = pace_.is_demanded || !fall_in_one(1min, last, stamp_),
+               .is_demanded = pace_.is_demanded});
     ++pace_.cuts;
   }
   pace_ = {stamp_, pace_.cuts};
@@ -206,7 +207,8 @@ void Archive::forget(const Forget& forget) {
   const auto drop = [&](const Stamp& after, const Stamp& through, bool spares_lasting) {
     for (auto cut = cuts_.upper_bound(after); cut != cuts_.end() && cut->first <= through; ++cut) {
       const Cut& state = cut->second;
-      if (!state.is_snapshot && !state.is_dropped && !(spares_lasting && state.is_lasting))
+      if (!state.is_snapshot && !state.is_dropped && state.kept_through <= through &&
+          !(spares_lasting && state.is_lasting))
         drop_cut(cut);
     }
   };
@@ -216,8 +218,10 @@ void Archive::forget(const Forget& forget) {
 
 void Archive::add_gap(const Gap& gap) {
   if (!has(gap.kept) || gap.through >= stamp_) return;
-  if (Cut& kept = cuts_.at(gap.kept); !std::exchange(kept.is_lasting, true))
-    rows_.put(Table::history, make_key(ArchiveRow::cut, gap.kept), encode(kept));
+  Cut& kept = cuts_.at(gap.kept);
+  kept.is_lasting = true;
+  kept.kept_through = std::max(kept.kept_through, gap.through);
+  rows_.put(Table::history, make_key(ArchiveRow::cut, gap.kept), encode(kept));
   const Bytes gaps = make_key(ArchiveRow::gap, gap.map);
   const Bytes key = make_key(gaps, gap.through);
   if (const auto same = rows_.get(Table::history, key); same && key_part<Stamp>(*same) <= gap.kept)

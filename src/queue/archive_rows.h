@@ -5,8 +5,7 @@
 //   'i', stamp, kind, row's key (empty) the 'u' and 'g' rows in order of time
 //   'p'                         CutPace
 //   't', stamp, row's key       a chore for when that patch is past the horizon: to sweep behind
-//   that
-//                               'c' or 'g' row. The value is the key from which to go on
+//                               that 'c' or 'g' row. The value is the key from which to go on
 //   'u', tree key, stamp        what the key held before that patch: 1 and the value, or else 0
 #pragma once
 
@@ -30,7 +29,12 @@ struct Cut {
   bool is_snapshot = false;
   bool is_lasting = false;
   bool is_dropped = false;
-  PATCHFS_FIELDS(Cut, changed_ns, retired, is_snapshot, is_lasting, is_dropped);
+  bool is_demanded = false;
+  Stamp kept_through;
+  PATCHFS_FIELDS(Cut, changed_ns, retired, is_snapshot, is_lasting, is_dropped, is_demanded,
+                 kept_through);
+
+  [[nodiscard]] bool may_yield() const { return !is_snapshot && !is_demanded; }
 };
 
 struct CutPace {

@@ -69,7 +69,7 @@ bool Archive::is_needed(const UndoKey& undo) const {
        ++cut) {
     const auto& [stamp, state] = *cut;
     if (!existed(state, id)) return false;
-    if (kind_of(undo.key) == Kind::extent && !state.is_snapshot) {
+    if (kind_of(undo.key) == Kind::extent && state.may_yield()) {
       if (!kept || stamp <= *kept) kept = gap_at(id, stamp, horizon_);
       if (kept) continue;
     }
@@ -93,7 +93,7 @@ void Archive::review_gap(ByteView index_key) {
   if (const std::optional<ByteView> gap = rows_.get(Table::history, key)) {
     for (auto cut = cuts_.upper_bound(key_part<Stamp>(*gap));
          cut != cuts_.end() && cut->first <= index.stamp; ++cut) {
-      if (!cut->second.is_snapshot) return;
+      if (cut->second.may_yield()) return;
     }
   }
   rows_.erase(Table::history, std::move(key));

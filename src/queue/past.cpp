@@ -44,14 +44,17 @@ std::optional<Stamp> moment_at(const Queue& queue, Time time) {
 
   std::optional<Stamp> best;
   std::uint64_t best_ns = 0;
+  bool is_in_reach = false;  // A snapshot alone says nothing of the times after it.
   for (const auto& [stamp, cut] : archive.cuts()) {
-    if (cut.is_dropped || cut.changed_ns > time_ns || cut.changed_ns < best_ns) continue;
-    // Of two that are one state, a snapshot has no gaps.
-    if (best && cut.changed_ns == best_ns && !cut.is_snapshot) continue;
+    if (cut.is_dropped || cut.changed_ns > time_ns) continue;
+    is_in_reach |= !cut.is_snapshot || time_ns <= stamp.time_ns;
+    // Of two that are one state, the one without gaps.
+    if (cut.changed_ns < best_ns || (best && cut.changed_ns == best_ns && cut.may_yield()))
+      continue;
     best = stamp;
     best_ns = cut.changed_ns;
   }
-  return best;
+  return is_in_reach ? best : std::nullopt;
 }
 
 Stamp moment_after(const Queue& queue, const Stamp& stamp) {

@@ -59,6 +59,11 @@ void Queue::note_membership(const Patch& patch) {
   settings_ = settings_of(tree_);
 }
 
+std::uint64_t Queue::room_in_quota() const {
+  const std::uint64_t quota = settings_.quota_bytes.value_or(0);
+  return quota == 0 ? UINT64_MAX : quota - std::min(quota, usage_.total().bytes);
+}
+
 Stamp Queue::next_stamp() {
   const std::uint64_t wall_ns = nanoseconds_of(author_.clock.wall());
   const Stamp& highest = state_.highest;

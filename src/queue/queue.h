@@ -54,6 +54,7 @@ class Queue {
   [[nodiscard]] std::uint64_t incarnation() const { return author_.incarnation; }
   [[nodiscard]] const Usage& usage() const { return usage_; }
   [[nodiscard]] const Settings& settings() const { return settings_; }  // As in the tree.
+  [[nodiscard]] std::uint64_t room_in_quota() const;  // In bytes. Nearly 2^64 if there is none.
   [[nodiscard]] const Archive& archive() const { return archive_; }
   Archive& archive() { return archive_; }
 

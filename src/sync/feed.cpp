@@ -1,17 +1,23 @@
 #include "sync/feed.h"
 
+#include "sync/fetcher.h"
 #include "sync/record_copy.h"
 
 namespace patchfs {
-namespace {
 
-ChunkId pop(std::deque<ChunkId>& chunks) {
+std::optional<Item> Feed::Line::take(ChunkStore& store) {
+  if (Depot* depot = store.depot()) {
+    const std::size_t ahead =
+        std::min(chunks.size(), depot->outlook().lead_bytes / kUsualChunkBytes);
+    for (; summoned < ahead && depot->outlook().room_bytes > 0; ++summoned)
+      store.summon(chunks[summoned]);
+  }
+  if (store.summon(chunks.front())) return std::nullopt;
   const ChunkId first = chunks.front();
   chunks.pop_front();
-  return first;
+  summoned -= std::min<std::size_t>(summoned, 1);
+  return answer_for<Item>(first, store);
 }
-
-}  // namespace
 
 std::uint64_t Standing::shown_of(NodeId node) const {
   const auto log = shown.find(node);
@@ -19,18 +25,18 @@ std::uint64_t Standing::shown_of(NodeId node) const {
 }
 
 void Feed::want(const std::vector<ChunkId>& chunks) {
-  if (wanted_.size() + chunks.size() > kMaxWantedChunks) return;
-  wanted_.insert(wanted_.end(), chunks.begin(), chunks.end());
+  if (wanted_.chunks.size() + chunks.size() > kMaxWantedChunks) return;
+  wanted_.chunks.insert(wanted_.chunks.end(), chunks.begin(), chunks.end());
 }
 
 std::optional<Item> Feed::next(const Stock& stock, const Report& report) {
-  if (!wanted_.empty()) return answer_for<Item>(pop(wanted_), stock.chunks);
+  if (!wanted_.chunks.empty()) return wanted_.take(stock.chunks);
   if (copy_after_) return next_record_part(stock);
   if (!batch_) take_batch(stock, report);
   if (!batch_) return std::nullopt;
-  if (!batch_chunks_.empty() && !report.full && !stock.logs.find(peer_)->member.cache)
-    return answer_for<Item>(pop(batch_chunks_), stock.chunks);
-  batch_chunks_.clear();
+  if (!batch_chunks_.chunks.empty() && !report.full && !stock.logs.find(peer_)->member.cache)
+    return batch_chunks_.take(stock.chunks);
+  batch_chunks_ = {};
   return Item{*std::exchange(batch_, std::nullopt)};
 }
 
@@ -57,7 +63,8 @@ void Feed::take_batch(const Stock& stock, const Report& report) {
     if (!batch) continue;
     sent = batch->last();
     for (const Bytes& patch : batch->patches) {
-      std::ranges::copy(decode_stored<Patch>(patch).chunks, std::back_inserter(batch_chunks_));
+      std::ranges::copy(decode_stored<Patch>(patch).chunks,
+                        std::back_inserter(batch_chunks_.chunks));
     }
     batch_ = {batch->node, batch->first, batch->previous, batch->signature,
               compress_strings(std::move(batch->patches))};

@@ -50,16 +50,24 @@ class Feed {
   std::optional<Item> next(const Stock& stock, const Report& report);
 
  private:
+  // Chunks to be sent in order, which a depot may first have to give.
+  struct Line {
+    std::deque<ChunkId> chunks;
+    std::size_t summoned = 0;
+
+    std::optional<Item> take(ChunkStore& store);  // Nothing until the first has come.
+  };
+
   Item next_record_part(const Stock& stock);
   void take_batch(const Stock& stock, const Report& report);
 
   NodeId peer_;
-  std::deque<ChunkId> wanted_;
+  Line wanted_;
   std::optional<Bytes> copy_after_;
   std::map<NodeId, std::uint64_t> sent_;
   std::size_t turn_ = 0;
   std::optional<PackedBatch> batch_;
-  std::deque<ChunkId> batch_chunks_;
+  Line batch_chunks_;
 };
 
 }  // namespace patchfs

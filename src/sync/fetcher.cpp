@@ -37,6 +37,7 @@ void Fetcher::erase(Asks::iterator ask) {
 }
 
 void Fetcher::hurry(const ChunkId& chunk) {
+  if (chunks_.summon(chunk)) return;
   const Instant now = clock_.now();
   const auto lost = lost_.find(chunk);
   if (lost != lost_.end() && now - lost->second < tuning_.heartbeat) return;
@@ -53,7 +54,7 @@ void Fetcher::hurry(const ChunkId& chunk) {
 
 void Fetcher::want(const ChunkId& chunk, std::uint32_t bytes) {
   lost_.erase(chunk);
-  add(chunk, Need::wanted, bytes);
+  if (!chunks_.summon(chunk)) add(chunk, Need::wanted, bytes);
 }
 
 bool Fetcher::has_room() const {
@@ -136,7 +137,7 @@ void Fetcher::send(std::deque<ChunkId>& line, std::span<const Source> sources, W
     if (found == asks_.end()) continue;
     Ask& ask = found->second;
     if (ask.source || (ask.need == Need::urgent) != is_urgent) continue;
-    const bool is_here = chunks_.holds(chunk);
+    const bool is_here = chunks_.reach(chunk) < Reach::cut_off;
     const std::optional<Source> source = is_here ? std::nullopt : choose(ask, sources);
     if (!source) {
       if (lost_.size() > kMaxLostChunks) lost_.clear();

@@ -17,7 +17,8 @@ namespace patchfs {
 constexpr std::uint32_t kUsualChunkBytes = 64 * kKiB;  // For one whose size is not known.
 
 // Asks one peer at a time for each chunk, and the next if that one lacks it or does not answer. It
-// fetches the store's missing chunks by itself.
+// fetches the store's missing chunks by itself. What a depot holds comes from there, unless that is
+// down.
 class Fetcher {
  public:
   Fetcher(const ChunkStore& chunks, const Clock& clock, const SyncTuning& tuning)
@@ -30,7 +31,10 @@ class Fetcher {
   // Whether another `want` would be sent at once.
   [[nodiscard]] bool has_room() const;
   [[nodiscard]] std::uint64_t wanted_bytes() const { return wanted_bytes_; }
-  [[nodiscard]] bool is_asked(const ChunkId& chunk) const { return asks_.contains(chunk); }
+  [[nodiscard]] bool is_asked(const ChunkId& chunk) const {
+    return asks_.contains(chunk) ||
+           (chunks_.depot() != nullptr && chunks_.reach(chunk) == Reach::coming);
+  }
   // Whether every connected peer lacked it when it was last hurried or wanted.
   [[nodiscard]] bool is_lost(const ChunkId& chunk) const { return lost_.contains(chunk); }
 

@@ -46,6 +46,7 @@ struct Peer {
     bool is_drained = false;  // Nothing is left to send, until a commit ends or it asks for more.
   };
   std::optional<Sending> sending;
+  std::vector<ChunkId> urgent;  // Asked for by its readers, and waiting for bandwidth or a depot.
   std::map<NodeId, std::uint64_t> promises_sent;  // Their serials.
   Report reported;                                // Whole.
   bool wants_whole = false;

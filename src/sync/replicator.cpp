@@ -44,6 +44,8 @@ Replicator::Replicator(Parts parts, std::uint64_t seed, const SyncTuning& tuning
       neighbours_(parts_.logs, routes_, parts_.clock, tuning),
       lineage_(parts_.rows, parts_.logs, parts_.frontiers, parts_.clock, parts_.queue.incarnation(),
                tuning.silence),
+      meter_(parts_.rows),
+      throttle_(parts_.clock),
       is_silent_(is_superseded()),
       standing_(current_standing()) {
   custody_.freeze();
@@ -64,19 +66,27 @@ Standing Replicator::current_standing() const {
 }
 
 void Replicator::freeze() {
+  meter_.save();
   frozen_ = current_standing();
   custody_.freeze();
 }
 
 void Replicator::thaw() {
   custody_.thaw();
-  if (standing_.shown != frozen_.shown) {
-    for (auto& [node, peer] : peers_) {
-      if (peer.sending) peer.sending->is_drained = false;
-    }
-  }
+  if (standing_.shown != frozen_.shown) resume_feeds();
   standing_ = std::move(frozen_);
   has_news_ = true;
+}
+
+void Replicator::resume_feeds() {
+  for (auto& [node, peer] : peers_) {
+    if (peer.sending) peer.sending->is_drained = false;
+  }
+}
+
+void Replicator::set_bandwidth(std::uint64_t bytes_per_second) {
+  throttle_.set_rate(bytes_per_second);
+  heartbeat_due_ = {};
 }
 
 void Replicator::meet_members() {
@@ -141,6 +151,10 @@ bool Replicator::is_heard(const Peer& peer) const {
 void Replicator::post(const Peer& peer, const Envelope& envelope) {
   const Lane lane = std::holds_alternative<Piece>(envelope.body) ? Lane::bulk : Lane::urgent;
   outbox_.push_back({peer.log.member.transport_key, lane, to_frame(envelope)});
+  // To a peer that is away, it goes nowhere.
+  if (!is_heard(peer)) return;
+  meter_.add(peer.node, {.out_bytes = outbox_.back().bytes.size()});
+  throttle_.sent(peer, outbox_.back().bytes.size());
 }
 
 void Replicator::find_connected() {
@@ -173,20 +187,41 @@ Instant Replicator::send(Appetite appetite, std::vector<Frame>& frames) {
 
   const std::size_t shares = std::max<std::size_t>(connected_.size(), 1);
   const std::uint64_t window_bytes = std::max(tuning_.window_bytes / shares, tuning_.piece_bytes);
-  bool has_more = false;
   for (auto& [node, peer] : peers_) {
     if (!peer.mistake.empty() && now - peer.mistake_at > tuning_.silence) peer.mistake.clear();
     // A peer that sends what we refuse would send it again at once, so it waits a while.
     if (!appetite.congested && peer.mistake.empty()) {
       peer.credit = peer.inlet.received() + std::min(window_bytes, appetite.room_bytes / shares);
     }
-    if (peer.connected && standing_.shown.contains(node))
-      has_more |= send_pieces(peer, window_bytes);
   }
+  const bool has_more = send_data(window_bytes);
   const Instant next_plan = plan();
   send_wants();
   std::ranges::move(std::exchange(outbox_, {}), std::back_inserter(frames));
-  return has_more ? now : next_plan;
+  return std::min(has_more ? now : next_plan, throttle_.take_wake());
+}
+
+// Peers take turns at being first, since the first may use up the bandwidth. True if there may be
+// more to send at once.
+bool Replicator::send_data(std::uint64_t window_bytes) {
+  for (auto& [node, peer] : peers_) send_urgent_chunks(peer);
+  bool has_more = false;
+  auto next = peers_.upper_bound(last_served_);
+  for (std::size_t count = 0; count < peers_.size(); ++count, ++next) {
+    if (next == peers_.end()) next = peers_.begin();
+    auto& [node, peer] = *next;
+    if (peer.connected && standing_.shown.contains(node))
+      has_more |= send_pieces(peer, window_bytes);
+  }
+  return has_more;
+}
+
+void Replicator::send_urgent_chunks(Peer& peer) {
+  std::erase_if(peer.urgent, [&](const ChunkId& chunk) {
+    if (parts_.chunks.summon(chunk) || throttle_.allowance(peer) == 0) return false;
+    post(peer, answer_for<Envelope>(chunk, parts_.chunks));
+    return true;
+  });
 }
 
 // Chooses routes and neighbours, and sends reports and promises. Returns when to call again.
@@ -209,6 +244,7 @@ Instant Replicator::plan() {
   }
   if (beat) {
     heartbeat_due_ = now + tuning_.heartbeat;
+    throttle_.measure();
     contacts_changed_ |= neighbours_.choose(peers_, true);
   }
   const std::vector<LogReport> logs = report_logs();
@@ -282,7 +318,8 @@ Report Replicator::report_for(const Peer& peer, std::vector<LogReport> logs) con
       .branched = peer.branched,
       .incarnation = parts_.queue.incarnation(),
       .serial = peer.reported.serial + 1,
-      .wants_whole = peer.is_report_stale};
+      .wants_whole = peer.is_report_stale,
+      .rate = throttle_.rate_for(peer)};
   if (const auto& progress = parts_.copy.progress()) report.copy_after = progress->after;
   const Frontiers::Latest& theirs = parts_.frontiers.latest(peer.node);
   if (theirs.promise.serial > 0 && theirs.promise.incarnation != report.hears)
@@ -330,13 +367,15 @@ bool Replicator::send_pieces(Peer& peer, std::uint64_t window_bytes) {
   const std::uint64_t limit =
       std::min(peer.report.credit, std::min(peer.report.received, outlet.sent()) + window_bytes);
   for (std::size_t count = 0; count < kPiecesPerSlice; ++count) {
-    if (outlet.sent() >= limit) return false;
+    const std::size_t allowance = throttle_.allowance(peer);
+    if (outlet.sent() >= limit || allowance == 0) return false;
     std::optional<Piece> piece =
-        outlet.next(std::min(limit - outlet.sent(), tuning_.piece_bytes),
+        outlet.next(std::min({limit - outlet.sent(), tuning_.piece_bytes, allowance}),
                     [&] { return peer.sending->feed.next(stock, peer.report); });
     peer.sending->is_drained = !piece;
     if (!piece) return false;
     post(peer, {*std::move(piece)});
+    last_served_ = peer.node;
   }
   return true;
 }

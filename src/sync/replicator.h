@@ -11,8 +11,10 @@
 #include "sync/fetcher.h"
 #include "sync/frontiers.h"
 #include "sync/lineage.h"
+#include "sync/meter.h"
 #include "sync/neighbours.h"
 #include "sync/record_copy.h"
+#include "sync/throttle.h"
 
 namespace patchfs {
 
@@ -53,6 +55,9 @@ class Replicator {
   [[nodiscard]] const Peers& peers() const { return peers_; }
   [[nodiscard]] const Routes& routes() const { return routes_; }
   [[nodiscard]] const Custody& custody() const { return custody_; }
+  Meter& meter() { return meter_; }
+  void set_bandwidth(std::uint64_t bytes_per_second);
+  void resume_feeds();  // They may have more to send.
   // Connected, or some way leads there.
   [[nodiscard]] bool reaches(NodeId node) const;
   [[nodiscard]] bool reaches_all_servers() const;
@@ -93,6 +98,8 @@ class Replicator {
   [[nodiscard]] std::string dismissal_of(const Peer& peer) const;
   void send_promises(Peer& peer);
   bool send_pieces(Peer& peer, std::uint64_t window_bytes);
+  void send_urgent_chunks(Peer& peer);
+  bool send_data(std::uint64_t window_bytes);
   void send_wants();
   void post(const Peer& peer, const Envelope& envelope);
 
@@ -111,6 +118,9 @@ class Replicator {
   Custody custody_;
   Neighbours neighbours_;
   Lineage lineage_;
+  Meter meter_;
+  Throttle throttle_;
+  NodeId last_served_{};
   std::optional<std::uint64_t> met_roster_;
   bool contacts_changed_ = true;
   bool is_silent_ = false;

@@ -12,6 +12,8 @@ bool Replicator::receive(const PublicKey& from, ByteView frame) {
   if (found == by_key_.end()) return false;
   if (is_silent_) return true;
   Peer& peer = peers_.at(found->second);
+  meter_.add(peer.node, {.in_bytes = frame.size()});
+  throttle_.received(peer, frame.size());
 
   const auto handle = [&]<class Message>(Message& message) -> Result<void> {
     if constexpr (requires { on(peer, std::move(message)); }) {
@@ -164,7 +166,11 @@ Result<void> Replicator::on(Peer& peer, const Want& want) {
     if (std::cmp_greater(std::ranges::count(outbox_, peer.log.member.transport_key, &Frame::peer),
                          kMaxUrgentChunks))
       return {};
-    for (const ChunkId& chunk : want.chunks) post(peer, answer_for<Envelope>(chunk, parts_.chunks));
+    for (const ChunkId& chunk : want.chunks) {
+      if (peer.urgent.size() < kMaxUrgentChunks && std::ranges::count(peer.urgent, chunk) == 0)
+        peer.urgent.push_back(chunk);
+    }
+    send_urgent_chunks(peer);
   } else if (peer.sending && peer.sending->outlet.stream() == want.stream) {
     peer.sending->feed.want(want.chunks);
     peer.sending->is_drained = false;

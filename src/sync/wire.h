@@ -10,7 +10,7 @@
 namespace patchfs {
 
 // Raised with any change to a message, or to what `apply` does with a patch.
-constexpr std::uint8_t kWireFormat = 1;
+constexpr std::uint8_t kWireFormat = 2;
 
 // A peer that sends more is refused. The record has no limit on a row, but only a sponsor sends it.
 constexpr std::size_t kMaxItemBytes = 4 * kMiB;
@@ -62,8 +62,9 @@ struct Report {
   bool partial = false;
   bool wants_whole = false;
   std::optional<SignedPromise> yours;
+  std::uint64_t rate = 0;
   PATCHFS_FIELDS(Report, stream, received, credit, logs, hears, full, missing, record, copy_after,
-                 restored, branched, incarnation, serial, partial, wants_whole, yours);
+                 restored, branched, incarnation, serial, partial, wants_whole, yours, rate);
 
   [[nodiscard]] LogReport of(NodeId node) const;  // Empty if it does not know that node.
 };

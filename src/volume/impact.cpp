@@ -30,6 +30,9 @@ Impact::Impact(const Queue& queue, Files& files, const Spelling& spelling)
     } else if (kind == Kind::link) {
       // A copy's tag spells its name.
       if (const auto link = load<Link>(after_, id); link.tag) add_file(link.place.directory);
+    } else if (kind == Kind::conflict) {
+      if (after_.get(key) && !before_.get(key))
+        new_copies_.push_back(key_part<Id>(key, kGroupBytes));
     } else if (kind == Kind::token) {
       tokens_.push_back(id);
     } else if (kind == Kind::estate) {

@@ -15,6 +15,7 @@ class Impact {
   Impact(const Queue& queue, Files& files, const Spelling& spelling);
 
   [[nodiscard]] const Stale& stale() const { return stale_; }
+  [[nodiscard]] const std::vector<Id>& new_copies() const { return new_copies_; }
   // The inodes whose lock token they may move or ask for, and whether there may be others.
   [[nodiscard]] const std::vector<Id>& tokens() const { return tokens_; }
   [[nodiscard]] bool moves_many_tokens() const { return moves_many_tokens_; }
@@ -37,6 +38,7 @@ class Impact {
   Stale stale_;
   std::multimap<Id, FileId> moves_;  // By the inode that they move to.
   std::vector<Id> changed_inodes_;
+  std::vector<Id> new_copies_;
   std::vector<Id> tokens_;
   bool moves_many_tokens_ = false;
 };

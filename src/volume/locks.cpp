@@ -33,8 +33,12 @@ Locks::Locks(Parts parts, const VolumeTuning& tuning)
 }
 
 Id Locks::inode_of(FileId file) const {
+  if (is_past(file)) return {0, static_cast<std::uint64_t>(file)};
   const auto known = locked_as_.find(file);
-  return known != locked_as_.end() ? known->second : parts_.files.find(file)->inode;
+  const auto contest = known == locked_as_.end() ? contests_.end() : contests_.find(known->second);
+  const bool is_locked = contest != contests_.end() &&
+                         !(contest->second.table.all().empty() && contest->second.waits.empty());
+  return is_locked ? known->second : parts_.files.find(file)->inode;
 }
 
 // Once a deleted file is collected, or in the past, each node has a file of its own.
@@ -80,7 +84,7 @@ bool Locks::would_deadlock(Id inode, const Lock& wanted) const {
 
 Locks::Ticket Locks::request(FileId file, const Lock& lock, Manner manner) {
   const Ticket ticket{++last_ticket_};
-  const Id inode = is_past(file) ? Id{0, static_cast<std::uint64_t>(file)} : inode_of(file);
+  const Id inode = inode_of(file);
   locked_as_[file] = inode;
   Contest& contest = contests_[inode];
   const bool is_range = lock.family == Lock::Family::range;
@@ -187,8 +191,13 @@ Instant Locks::attend_elsewhere(Id inode, Contest& contest) {
   contest.drop_point.reset();
   const bool has_asked =
       std::ranges::count(load<LockToken>(parts_.tree, inode).waiters, parts_.logs.self()) > 0;
-  if (!contest.waits.empty() && !has_asked && parts_.company.is_member())
-    issue({TokenMove::ask, inode});
+  if (!parts_.company.is_member()) {
+    for (const Wait& wait : std::exchange(contest.waits, {})) {
+      answers_.push_back({wait.ticket, fail(std::errc::no_lock_available)});
+      tickets_.erase(wait.ticket);
+    }
+  }
+  if (!contest.waits.empty() && !has_asked) issue({TokenMove::ask, inode});
   const Instant wake = answer_waits(contest, false);
   // No token comes for a file that is collected meanwhile.
   return contest.waits.empty() ? wake : std::min(wake, parts_.clock.now() + tuning_.token_patience);
@@ -203,7 +212,10 @@ Instant Locks::attend_here(Id inode, Contest& contest) {
     contest.wanted_since.reset();
     const Instant wake = answer_waits(contest, true);
     if (now < tenure_end) return std::min(wake, tenure_end);
-    return std::min(wake, return_if_idle(inode, contest));
+    // A waiter that is out of reach may be back unnoticed.
+    const bool is_wanted = !load<LockToken>(parts_.tree, inode).waiters.empty();
+    return std::min({wake, return_if_idle(inode, contest),
+                     is_wanted ? now + tuning_.token_patience : Instant::max()});
   }
 
   contest.wanted_since = contest.wanted_since.value_or(now);

@@ -51,6 +51,7 @@ Result<Restorer> Restorer::begin(Volume& volume, Order order) {
   Restorer restorer(volume, std::move(order));
   restorer.may_replace_ = volume.spelling_.link_of(restorer.order_.to).has_value();
   volume.flush();
+  restorer.kept_at_ = present_moment(volume.queue_);
   PATCHFS_TRY(restorer.prepare());
   return restorer;
 }
@@ -162,6 +163,8 @@ void Restorer::step_removal() {
     return;
   }
   if (slot.link.is_directory() && !is_empty_directory(tree_, id)) return cursor.clear();
+  if (!slot.link.is_directory()) note_work_on(slot.link.inode);
+  if (load<Inode>(tree_, slot.link.inode).names > 1) unlinked_.insert(slot.link.inode);
   volume_.files_.spoil(slot.link.place.directory, volume_.spelling_.name_of(id, slot.link));
   issue(volume_.unlink_of(slot), slot.link.inode);
   volume_.note_unlinked(slot);
@@ -176,7 +179,11 @@ bool Restorer::can_stay(const Link& link, const Past::Relic& source) const {
   const auto inode = load<Inode>(tree_, link.inode);
   if (link.type != (source.inode.mode & S_IFMT)) return false;
   if (link.is_directory()) return true;
-  return (inode.names == 1 || link.inode == source.id) && inode.device == source.inode.device &&
+  const bool is_same_file = order_.to == order_.path &&
+                            (link.inode == source.id || (inode.names == source.inode.names &&
+                                                         inode.mtime == source.inode.mtime &&
+                                                         has_same_bytes(tree_, inode, source)));
+  return (inode.names == 1 || is_same_file) && inode.device == source.inode.device &&
          inode.target == source.inode.target;
 }
 
@@ -197,6 +204,7 @@ Result<void> Restorer::bring(const Entry& entry) {
     entry_ = entry;
     return {};
   }
+  if (there && !link.is_directory() && !linked_.contains(source->id)) note_work_on(link.inode);
   ++outcome_.entries;
   outcome_.earlier += source->tree.moment() == past_.moment() ? 0 : 1;
 
@@ -226,14 +234,10 @@ Result<void> Restorer::bring(const Entry& entry) {
 }
 
 Result<void> Restorer::check_quota(std::uint64_t more_bytes, std::uint64_t fewer_bytes) const {
-  const std::uint64_t quota = volume_.queue_.settings().quota_bytes.value_or(0);
-  if (quota == 0 || more_bytes <= fewer_bytes ||
-      volume_.queue_.usage().total().bytes + more_bytes - fewer_bytes <= quota)
+  if (more_bytes <= fewer_bytes || more_bytes - fewer_bytes <= volume_.queue_.room_in_quota())
     return {};
-  return fail(
-      kOverQuota,
-      "the rest would pass the quota of {}\nDelete files or raise the quota, and run this again.",
-      format_size(quota));
+  return fail(kOverQuota,
+              "the rest would pass the quota\nDelete files or raise it, and run this again.");
 }
 
 // One patch makes a file with its bytes and times, unless it is large.
@@ -264,6 +268,7 @@ Result<void> Restorer::fill() {
   auto& [source, id, done_bytes] = *filling_;
   const auto inode = load<Inode>(tree_, id);
   if (inode.names == 0) return deleted_meanwhile();
+  if (done_bytes == 0) note_work_on(id);
   const auto version = load<Version>(source.tree, source.inode.version);
   Write write = copy_of(source.tree, version, done_bytes,
                         version.size - std::min(version.size, done_bytes), done_bytes);
@@ -302,16 +307,21 @@ void Restorer::issue(Change change, Id changed) {
   volume_.files_.spoil(changed);
 }
 
+// What someone has written since the present was kept must be kept too.
+void Restorer::note_work_on(Id inode) {
+  if (unlinked_.contains(inode)) return;
+  may_replace_ |= !Past(volume_.queue_, kept_at_).changes_to(make_key(inode, Kind::inode)).empty();
+}
+
 void Restorer::keep_present() {
   if (!std::exchange(may_replace_, false)) return;
   const Queue& queue = volume_.queue_;
-  if (queue.settings().history().count() > 0) {
-    volume_.writer_.issue(Snapshot{});
-    outcome_.undo_time = time_of(queue.state().highest);
-  } else {
-    outcome_.undo_snapshot = "before-restore-" + exact_time(time_of(queue.state().highest));
-    volume_.writer_.issue(Snapshot{volume_.key_.seal_name(outcome_.undo_snapshot)});
-  }
+  Bytes name;
+  if (queue.settings().history().count() == 0)
+    name = "before-restore-" + exact_time(time_of(queue.state().highest));
+  volume_.writer_.issue(Snapshot{name.empty() ? name : volume_.key_.seal_name(name)});
+  kept_at_ = present_moment(queue);
+  outcome_.kept.push_back(name.empty() ? exact_time(time_of(queue.state().highest)) : name);
 }
 
 }  // namespace patchfs

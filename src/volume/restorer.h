@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "volume/volume.h"
 
@@ -23,9 +24,9 @@ class Restorer {
     std::uint64_t earlier = 0;  // Files whose state had yielded, and that got an earlier one.
     std::vector<Bytes> lost;    // The first of those that had none.
     std::uint64_t lost_count = 0;
-    // The state before anything was replaced: at that time, or without history in that snapshot.
-    std::optional<Time> undo_time;
-    Bytes undo_snapshot;
+    // The state before anything was replaced, and before each replacement of work that was done
+    // meanwhile: as times, or without history as the names of snapshots.
+    std::vector<Bytes> kept;
   };
 
   // Requires: the moment is readable, and nothing retires until this is done.
@@ -65,6 +66,7 @@ class Restorer {
   Result<void> fill();
   void repeat_attributes(const View& tree, Id then, Id now);
   void issue(Change change, Id changed);
+  void note_work_on(Id inode);
   void keep_present();
   [[nodiscard]] Result<void> check_quota(std::uint64_t more_bytes, std::uint64_t fewer_bytes) const;
 
@@ -73,6 +75,7 @@ class Restorer {
   Order order_;
   Past past_;
   Outcome outcome_;
+  Stamp kept_at_;
   bool may_replace_ = false;  // Something is there, and its state is not yet kept.
 
   // What is left to do, in this order.
@@ -82,6 +85,7 @@ class Restorer {
   std::vector<Directory> directories_;
 
   std::map<Id, Id> linked_;  // What stands for each file that had several names.
+  std::set<Id> unlinked_;    // That it took a name from, and that have others.
   std::optional<std::uint64_t> drop_point_;
 };
 

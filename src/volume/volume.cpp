@@ -18,6 +18,7 @@ Volume::Volume(const Parts& parts, const VolumeTuning& tuning)
       tidier_({tree_, parts.logs, files_, reader_, writer_, key_, parts.clock}, tuning),
       locks_({parts.rows, tree_, parts.logs, files_, writer_, parts.clock, parts.company}, tuning),
       snapshots_(tree_, key_),
+      bulletin_(queue_, spelling_),
       renames_(parts.clock) {}
 
 std::optional<Instant> Volume::tick() {
@@ -32,6 +33,11 @@ void Volume::note_dropped() {
   locks_.note_dropped();
 }
 
+std::uint64_t Volume::spoil_all() {
+  files_.spoil_all();
+  return files_.drop_point();
+}
+
 Stale Volume::preview() {
   writer_.flush();
   queue_.catch_up();
@@ -44,6 +50,7 @@ Stale Volume::show() {
   Impact impact(queue_, files_, spelling_);
   queue_.show();
   impact.follow();
+  bulletin_.note_shown(impact.new_copies());
   for (const Id inode : impact.tokens()) locks_.review(inode);
   if (impact.moves_many_tokens()) locks_.review_all();
   tidier_.nudge();

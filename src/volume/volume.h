@@ -4,6 +4,7 @@
 #include <absl/functional/function_ref.h>
 
 #include "core/result.h"
+#include "volume/bulletin.h"
 #include "volume/locks.h"
 #include "volume/recent_renames.h"
 #include "volume/snapshots.h"
@@ -80,13 +81,16 @@ class Volume {
   Result<std::uint64_t> next_hole(FileId file, std::uint64_t offset);
 
   Locks& locks() { return locks_; }
+  Bulletin& bulletin() { return bulletin_; }
 
   std::vector<Conflict> conflicts();
   [[nodiscard]] const Snapshots& snapshots() const { return snapshots_; }
 
   // The kernel has dropped the earliest of Effects::tidied that were not empty.
   void note_dropped();
-  void spoil_all() { files_.spoil_all(); }  // Its attributes have come to read differently.
+  // For when all attributes have come to read differently. The result is for `has_dropped`.
+  std::uint64_t spoil_all();
+  [[nodiscard]] bool has_dropped(std::uint64_t point) const { return files_.has_dropped(point); }
 
   // The rest is for Node.
 
@@ -170,6 +174,7 @@ class Volume {
   Tidier tidier_;
   Locks locks_;
   Snapshots snapshots_;
+  Bulletin bulletin_;
   RecentRenames renames_;
   Watcher* watcher_ = nullptr;
   std::uint64_t opens_ = 0;

@@ -151,9 +151,7 @@ void Volume::recreate(FileId file) {
 // For `bytes` that are to replace that range, or to be appended. What adds nothing always passes.
 Result<void> Volume::check_quota(FileId file, std::optional<std::uint64_t> offset,
                                  std::uint64_t length, std::uint64_t bytes) {
-  const std::uint64_t quota = queue_.settings().quota_bytes.value_or(0);
-  const std::uint64_t& used = queue_.usage().total().bytes;
-  if (quota == 0 || used + writer_.held_bytes() + bytes <= quota) return {};
+  if (writer_.held_bytes() + bytes <= queue_.room_in_quota()) return {};
   writer_.flush();
   const Result<Content> content = content_of(file);
   PATCHFS_TRY(content);
@@ -161,7 +159,7 @@ Result<void> Volume::check_quota(FileId file, std::optional<std::uint64_t> offse
       offset ? total_length(
                    read_extents(*content->tree, content->version.map, *offset, *offset + length))
              : 0;
-  if (bytes <= replaced || used + bytes - replaced <= quota) return {};
+  if (bytes <= replaced || bytes - replaced <= queue_.room_in_quota()) return {};
   return fail(kOverQuota);
 }
 

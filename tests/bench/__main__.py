@@ -11,8 +11,10 @@ import healing
 import peers
 import sharing
 import size
+import undo
 from harness import Cluster
 
+import store
 import tree
 
 BENCHMARKS = {
@@ -24,6 +26,8 @@ BENCHMARKS = {
     "size": size.run,
     "sharing": sharing.run,
     "branch": branch.run,
+    "undo": undo.run,
+    "store": store.run,
 }
 
 names = sys.argv[1:] or ["peers"]

@@ -2,37 +2,31 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
-import subprocess
 import time
-from pathlib import Path
 
 from harness import MIB, Cluster, Site
-from measure import Sampler, anonymous_memory, drain, kernel_tree, report, shell, timed
+from measure import (
+    Sampler,
+    Wan,
+    anonymous_memory,
+    digest,
+    drain,
+    kernel_tree,
+    output_of,
+    read_through,
+    report,
+    shell,
+    timed,
+)
 
-LINK_BYTES_PER_SECOND = 100e6 / 8
+WAN = Wan(80, 100)
 LARGE_BYTES = 200_000_000
 CACHE_BYTES = 256 * MIB
 
 
-def output_of(*arguments: str, folder: Path) -> list[bytes]:
-    done = subprocess.run(arguments, cwd=folder, stdout=subprocess.PIPE, check=True)
-    return sorted(done.stdout.splitlines())
-
-
-def read_through(path: Path) -> float:
-    buffer = bytearray(MIB)
-    began = time.perf_counter()
-    with path.open("rb", buffering=0) as file:
-        while file.readinto(buffer):
-            pass
-    return time.perf_counter() - began
-
-
-def digest(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha1").digest()
+def lines_of(*arguments: str, site: Site) -> list[bytes]:
+    return sorted(output_of("env", "-C", site.mount, *arguments).splitlines())
 
 
 def browse(cluster: Cluster, oslo: Site) -> Site:
@@ -43,14 +37,14 @@ def browse(cluster: Cluster, oslo: Site) -> Site:
     for site, where in (lima, "cache"), (oslo, "server"):
         site.restart()
         began = time.perf_counter()
-        listings[where] = output_of("ls", "-lR", folder=site.mount)
+        listings[where] = lines_of("ls", "-lR", site=site)
         report(f"`ls -lR` at the {where}", f"{time.perf_counter() - began:.1f} s")
     assert listings["cache"] == listings["server"] and lima.segment_bytes() == 0
     return lima
 
 
 def run(cluster: Cluster) -> None:
-    oslo = cluster.found("oslo", delay="40ms", rate="100mbit")
+    oslo = cluster.found("oslo", delay=WAN.delay, rate=WAN.rate)
     assert oslo.link is not None
     shell("tar", "-xf", kernel_tree(cluster.root).archive, "-C", oslo.mount)
     for name in "first", "second":
@@ -63,14 +57,14 @@ def run(cluster: Cluster) -> None:
         with anonymous_memory(lima.pid) as reading:
             grep = ["grep", "-r", "mutex_lock", "linux-source-6.1/fs"]
             before, found = oslo.link.relayed_bytes(), []
-            seconds = timed(lambda: found.extend(output_of(*grep, folder=lima.mount)))
+            seconds = timed(lambda: found.extend(lines_of(*grep, site=lima)))
             fetched = oslo.link.relayed_bytes() - before
             report("cold `grep -r` of fs/", f"{seconds:.1f} s, {fetched / 1e6:.1f} MB on the wire")
-            assert found == output_of(*grep, folder=oslo.mount)
+            assert found == lines_of(*grep, site=oslo)
 
             for name, state in ("first", "nearly empty"), ("second", "full"):
                 cold = read_through(lima / name)
-                share = LARGE_BYTES / cold / LINK_BYTES_PER_SECOND
+                share = LARGE_BYTES / cold / WAN.bytes_per_second
                 report(
                     f"cold read of 200 MB, cache {state}", f"{cold:.1f} s, {share:.1%} of the link"
                 )
@@ -86,7 +80,7 @@ def run(cluster: Cluster) -> None:
 
             data = os.urandom(2 * LARGE_BYTES)
             seconds = timed(lambda: (lima / "written").write_bytes(data)) + timed(lima.sync)
-            share = len(data) / seconds / LINK_BYTES_PER_SECOND
+            share = len(data) / seconds / WAN.bytes_per_second
             report("400 MB written and synced", f"{seconds:.1f} s, {share:.1%} of the link")
             assert (oslo / "written").read_bytes() == data
 

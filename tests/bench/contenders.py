@@ -69,7 +69,7 @@ class PatchFS(Contender):
         drain(self.oslo, self.lima)
 
     def collect(self) -> None:
-        wait_until(lambda: not self.oslo.status()["keeps_old_data"], "collection", HOUR)
+        wait_until(lambda: not self.oslo.status()["collecting"], "collection", HOUR)
         drain(self.oslo, self.lima)
 
 

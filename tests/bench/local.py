@@ -5,13 +5,12 @@ from __future__ import annotations
 import json
 import os
 import statistics
-import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
 from figures import Column
 from harness import BIN, MIB, Cluster
-from measure import Tree, mounted, shell, timed, warm
+from measure import Tree, mounted, output_of, shell, timed, warm
 
 
 class Disk:
@@ -59,12 +58,6 @@ class CutOff(Disk):
 
 
 FILESYSTEMS = {"disk": Disk, "bindfs": Bindfs, "FUSE floor": Floor, "PatchFS": CutOff}
-
-
-def output_of(*arguments: str | Path) -> bytes:
-    done = subprocess.run(arguments, check=False, capture_output=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def tree_work(filesystem: Disk, column: Column, tree: Tree, *, builds: bool = False) -> None:

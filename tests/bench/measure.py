@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import subprocess
 import threading
@@ -11,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from harness import Site, is_mounted, sitectl, wait_until
+from harness import MIB, Site, is_mounted, sitectl, wait_until
 
 HOUR = 3600
 KERNEL_ARCHIVE = Path("/usr/src/linux-source-6.1.tar.xz")
@@ -52,20 +53,33 @@ def shell(*arguments: str | Path) -> None:
     subprocess.run(arguments, check=True)
 
 
+def output_of(*arguments: str | Path) -> bytes:
+    done = subprocess.run(arguments, check=False, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def read_through(path: Path) -> float:
+    buffer = bytearray(MIB)
+    began = time.perf_counter()
+    with path.open("rb", buffering=0) as file:
+        while file.readinto(buffer):
+            pass
+    return time.perf_counter() - began
+
+
+def digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha1").digest()
+
+
 def sync(site: Site) -> None:
     sitectl("sync", site.state, "--all", "--timeout", HOUR)
 
 
 def drain(*sites: Site) -> None:
-    """Until nothing is queued, and nothing is kept for a peer."""
     for site in sites:
-
-        def is_idle(site: Site = site) -> bool:
-            time.sleep(0.2)
-            status = site.status()
-            return status["queue_patches"] == status["kept_patches"] == 0
-
-        wait_until(is_idle, f"{site.name}'s queue to drain", HOUR)
+        site.wait_until_at_rest(HOUR, pause_seconds=0.2)
 
 
 @contextmanager

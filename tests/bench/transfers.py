@@ -12,6 +12,7 @@ from pathlib import Path
 
 from contenders import Contender
 from figures import Column
+from harness import wait_until
 from measure import Tree, anonymous_memory, shell, timed, warm
 
 BLOCK = 4096
@@ -20,16 +21,13 @@ PATIENCE_SECONDS = 150
 
 
 def until(shows: Callable[[], object], pause_seconds: float = 0.001) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while True:
+    def is_shown() -> object:
         try:
-            if shows():
-                return
+            return shows()
         except FileNotFoundError:
-            pass
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"it did not show at B in {PATIENCE_SECONDS} s")
-        time.sleep(pause_seconds)
+            return False
+
+    wait_until(is_shown, "it to show at B", PATIENCE_SECONDS, pause_seconds)
 
 
 class Transfers:

@@ -26,12 +26,17 @@ T = TypeVar("T")
 Argument = str | bytes | int | Path
 
 
-def wait_until(condition: Callable[[], T], what: str, seconds: float = PATIENCE_SECONDS) -> T:
+def wait_until(
+    condition: Callable[[], T],
+    what: str,
+    seconds: float = PATIENCE_SECONDS,
+    pause_seconds: float = 0.02,
+) -> T:
     """Returns the first true value of `condition`."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
-        time.sleep(0.02)
+        time.sleep(pause_seconds)
     return value
 
 
@@ -287,11 +292,13 @@ class Site:
     def peer(self, name: str) -> dict[str, Any]:
         return next(peer for peer in self.status()["peers"] if peer["name"] == name)
 
-    def wait_until_at_rest(self) -> None:
+    def wait_until_at_rest(
+        self, seconds: float = PATIENCE_SECONDS, pause_seconds: float = 0.02
+    ) -> None:
         def is_at_rest() -> bool:
             return not any(map(self.status().get, ["queue_patches", "kept_patches"]))
 
-        wait_until(is_at_rest, f"{self.name} to let go of every patch")
+        wait_until(is_at_rest, f"{self.name} to let go of every patch", seconds, pause_seconds)
 
     def conflicts(self) -> list[dict[str, Any]]:
         return json.loads(sitectl("conflicts", self.state, "--json"))

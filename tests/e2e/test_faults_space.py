@@ -5,6 +5,7 @@ import os
 import random
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -105,6 +106,12 @@ def test_a_disk_full_of_names_can_still_be_emptied(cluster: Cluster):
 
         lima.start()
         oslo.wait_until_drained()
+        # History keeps the names, and must not take the room that ending it needs.
+        with suppress(OSError):
+            for path in oslo.mount.iterdir():
+                path.unlink()
+        sitectl("set", oslo.state, "history", "0")
+        oslo.wait_until_at_rest()
         for path in oslo.mount.iterdir():
             path.unlink()
         fsync(oslo.mount)

@@ -264,3 +264,26 @@ def test_history_ends_after_its_time(site: Site):
     sitectl("set", site.state, "history", "2s")
     wait_until(lambda: site.segment_bytes() < MIB, "the space to come back")
     assert "does not reach back" in failure_of("restore", site.state, "f", "--at", moment)
+
+
+def test_a_deleted_path_is_not_taken_for_one_from_the_root(site: Site, monkeypatch):
+    for directory in "src", "project/src":
+        (site / directory).mkdir(parents=True)
+        (site / directory / "main.c").write_text(directory)
+    then = now(site)
+    (site / "src/main.c").write_text("newer")
+    shutil.rmtree(site / "project/src")
+    monkeypatch.chdir(site / "project")
+    sitectl("restore", site.state, "src/", "--at", then)
+    monkeypatch.undo()
+    assert (site / "project/src/main.c").read_text() == "project/src"
+    assert (site / "src/main.c").read_text() == "newer"
+
+
+def test_a_restore_to_another_name_leaves_the_source_though_they_are_linked(site: Site):
+    (site / "a").write_text("old")
+    os.link(site / "a", site / "b")
+    then = now(site)
+    (site / "a").write_text("new")
+    sitectl("restore", site.state, "a", "--at", then, "--to", "b")
+    assert [(site / name).read_text() for name in "ab"] == ["new", "old"]

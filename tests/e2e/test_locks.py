@@ -322,3 +322,13 @@ def test_in_wal_mode_the_second_site_is_told_that_the_database_is_busy(pair: Pai
         assert second.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
     converge(lima, oslo)
     assert oslo.conflicts() == []
+
+
+def test_closing_a_file_in_a_snapshot_leaves_the_locks_on_the_live_one(shared: Pair):
+    oslo, lima, _ = shared
+    sitectl("snapshot", oslo.state, "create", "s")
+    with (oslo / "f").open("r+") as ours, (lima / "f").open("r+") as theirs:
+        lock(ours, "posix")
+        (oslo / ".snapshots/s/f").read_bytes()
+        with fails_with(errno.EAGAIN):
+            lock(theirs, "posix")

@@ -133,7 +133,8 @@ void fuzz_control(ByteView bytes) {
   const std::filesystem::path directory = "state";
   const NodeSettings settings{"127.0.0.1:1"};
   const std::optional<std::filesystem::path> mount_point;
-  Requests requests({rig.node(), rig.clock(), directory, settings, mount_point});
+  Requests requests({rig.node(), rig.clock(), directory, settings, mount_point,
+                     [](const NodeSettings&) { return Result<void>(); }});
   const auto job = requests.start(bytes);
   // A sync rightly waits for ever, since the peers are silent.
   for (int turns = 0; turns < 12; ++turns) {
@@ -152,7 +153,10 @@ std::vector<Bytes> control_examples() {
   for (const char* rest :
        {R"("status")", R"("conflicts")", R"("get")", R"("verify")",
         R"("invite","expires_ms":60000)", R"("sync","timeout_ms":5)",
-        R"("set","key":"history","value":"1h 30.5m")", R"("pin","path":[97,47,255])",
+        R"("set","key":"history","value":"1h 30.5m")", R"("pin","path":[97,47,255])", R"("usage")",
+        R"("locks")", R"("unlock","path":[97])", R"("log","path":[97])",
+        R"("create snapshot","name":[97])",
+        R"("restore","path":[],"to":[97],"at":[],"time":[1900000000,0],"delete":true)",
         R"("set","key":"max-absence","value":"9d")"}) {
     examples.push_back(fmt::format(R"({{"version":{},"command":{}}})", kControlVersion, rest));
   }

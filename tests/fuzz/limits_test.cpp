@@ -60,7 +60,7 @@ TEST_CASE_METHOD(Limits, "a member that asks for too many chunks at once gets fe
   CHECK(rig().sent_chunks == 0);
 
   want.chunks.pop_back();
-  for (int i = 0; i < 50; ++i) {
+  for (int i = 0; i < 500; ++i) {
     rig().node().receive({member(1).transport_key, Lane::urgent, to_frame({want})});
   }
   rig().settle();

@@ -37,9 +37,13 @@ struct Chronicled {
     return restorer.outcome();
   }
 
-  static Bytes text(char letter) {
-    return Bytes(2000, letter);
-  }  // NOLINT(modernize-return-braced-init-list)
+  static Bytes text(char letter) { return Bytes(2000, letter); }
+
+  void run_short() {
+    cluster.settle();
+    lima.disk().set_room(Disk::Room::little);
+    cluster.run_for(20s);
+  }
 
   Cluster cluster{1};
   Host& oslo = cluster.add(
@@ -106,6 +110,80 @@ TEST_CASE_METHOD(Chronicled, "a short disk takes the states in between, and no f
   }
   CHECK(restore(oslo, "in place", between).earlier == 1);
   CHECK(oslo.kernel().read_file("in place") == text('a'));
+}
+
+TEST_CASE_METHOD(Chronicled, "a state that stands for later ones lasts as long as they would") {
+  oslo.node().set({.history_seconds = 300});
+  write("f", text('a'));
+  cluster.run_for(1min);  // Or thinning would take it.
+  write("f", text('b'));
+  cluster.run_for(4min);
+  const Time before_attack = oslo.wall();
+  for (const char letter : {'x', 'y'}) write("f", text(letter));
+  run_short();
+  cluster.run_for(2min);
+  CHECK(read_at(lima, before_attack, "f") == text('a'));
+  cluster.run_for(4min);
+  CHECK(lima.inspect().status().history_states == 0);
+}
+
+TEST_CASE_METHOD(Chronicled, "a short disk leaves what a restore replaced") {
+  const Time first = write("f", text('a'));
+  write("f", text('b'));
+  const Bytes undo = restore(oslo, "f", first).kept.at(0);
+  run_short();
+  CHECK(lima.kernel().read_file(".snapshots/" + undo + "/f") == text('b'));
+}
+
+TEST_CASE_METHOD(Chronicled, "no file yields to a time at which its name was vacant") {
+  write("report", text('a'));
+  REQUIRE(oslo.kernel().rename("report", "report.old"));
+  cluster.run_for(2s);
+  write("report.old", text('b'));
+  cluster.run_for(10s);
+  const Time good = write("report", text('c'));
+  write("report", "encrypted");
+  run_short();
+  CHECK(read_at(lima, good, "report") == text('c'));
+}
+
+TEST_CASE_METHOD(Chronicled,
+                 "a snapshot keeps no earlier deletion, and answers for no later time") {
+  oslo.node().set({.history_seconds = 0});
+  Bytes large(100'000, '\0');
+  Random(1).fill(large.data(), large.size());
+  write("large", large);
+  write("f", "first");
+  REQUIRE(oslo.kernel().unlink("large"));
+  oslo.node().issue(oslo.node().volume().snapshots().creation("kept").value());
+  const Time later = write("f", "second");
+  write("f", "third");
+  cluster.run_for(1min);
+  CHECK(lima.kernel().read_file(".snapshots/kept/f") == "first");
+  CHECK(lima.inspect().status().chunks.stored_bytes < large.size() / 2);
+  CHECK(!read_at(lima, later, "f"));
+}
+
+TEST_CASE_METHOD(Chronicled, "work that is done during a restore is kept before it is replaced") {
+  oslo.node().set({.history_seconds = 0});
+  for (int file = 0; file < 200; ++file)
+    REQUIRE(oslo.kernel().write_file(std::to_string(file), "old"));
+  oslo.node().volume().flush();
+  const Stamp moment = present_moment(oslo.node().queue());
+  const std::shared_ptr<void> hold = oslo.node().hold_retirement();
+  const auto write_all = [&](ByteView bytes) {
+    for (int file = 0; file < 200; ++file)
+      REQUIRE(oslo.kernel().write_file(std::to_string(file), bytes));
+  };
+  write_all("before");
+  Restorer restorer = Restorer::begin(oslo.node().volume(), {"", "", moment}).value();
+  while (restorer.outcome().kept.empty()) REQUIRE(restorer.advance());
+  write_all("meanwhile");
+  while (restorer.advance().value()) oslo.step();
+  REQUIRE(restorer.outcome().kept.size() == 2);
+  for (int file = 0; file < 200; ++file)
+    CHECK(oslo.kernel().read_file(
+              fmt::format(".snapshots/{}/{}", restorer.outcome().kept[1], file)) == "meanwhile");
 }
 
 TEST_CASE_METHOD(Chronicled, "a restore that races the end of history loses no bytes") {

@@ -1,4 +1,4 @@
-#include "daemon/files.h"
+#include "core/files.h"
 
 #include <fcntl.h>
 
