@@ -230,7 +230,7 @@ class CommandLine {
         ->required();
   }
 
-  static const std::string& checked_path(const std::string& path) {
+  static std::string checked_path(const std::string& path) {
     if (path.empty()) throw WrongUsage("PATH is empty\nGive / for the whole volume.");
     return path;
   }

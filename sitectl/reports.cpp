@@ -243,7 +243,8 @@ std::string advice(const Json& status, const std::string& directory) {
   if (flag(status, "jammed")) {
     lines +=
         "The queue or history has filled the disk, so even deleting is refused. Connect or remove "
-        "the members that are away, shorten history, or free space on the disk.\n";
+        "the members that are away, shorten history, delete snapshots, or free space on the "
+        "disk.\n";
   } else if (flag(status, "full") && raw_text(status, "commit_error").empty()) {
     lines +=
         "The disk is full, so new data is refused. Delete files, free space on it, or raise "

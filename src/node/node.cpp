@@ -11,7 +11,7 @@ namespace {
 // A row can dirty a whole page, and the pages that a commit frees are of no use to the next. So
 // commits need this many times the memory of their rows.
 constexpr std::uint64_t kCommitGrowth = 128;
-constexpr std::uint64_t kMinCommitBytes = 64 * kKiB;
+constexpr std::uint64_t kMinCommitBytes = 32 * kKiB;
 
 // A queued patch needs about this much more room before it gives any back.
 constexpr std::uint64_t kRetirementBytes = 1 * kKiB;
@@ -117,13 +117,13 @@ bool Node::State::is_cramped() const {
 // history it takes room afterwards too, and must leave enough to shorten history.
 bool Node::State::is_jammed() const {
   if (!is_full()) return false;
+  const bool keeps_names =
+      queue.settings().history().count() > 0 || !queue.archive().cuts().empty();
+  if (keeps_names && room_for_rows() < reserve_of(disk.total_bytes) / 4 * 3) return true;
   std::uint64_t queued = 0;
   for (const auto& [node, log] : logs.all()) queued += log.shown - log.retired;
   const std::uint64_t needed =
       std::min(reserve_of(disk.total_bytes) / 2, queued * kRetirementBytes);
-  if (queue.settings().history().count() > 0 &&
-      room_for_rows() < reserve_of(disk.total_bytes) / 4 + needed / 2)
-    return true;
   return queued >= kMinJammedPatches && (pacer.error() || room_for_rows() < needed);
 }
 

@@ -6,7 +6,7 @@
 namespace patchfs {
 namespace {
 
-constexpr std::size_t kSliceRows = 256;
+constexpr std::size_t kSliceRows = 32;  // Each dirties a page, and the disk may be full.
 constexpr std::size_t kSubjectOffset = 1 + Stamp::kBytes;  // In a chore's key.
 
 }  // namespace

@@ -90,7 +90,7 @@ def test_version_and_help(program: str):
         ("sync --timeout never", "--timeout"),
         ("set history long", "history"),
         ("set colour red", '"colour"'),
-        ("set listen 127.0.0.1:7000", "listen cannot change"),
+        ("set listen 7000", "is not an address"),
         ("get colour", '"colour"'),
     ],
 )
@@ -254,13 +254,13 @@ def test_a_database_that_is_cut_short_under_the_daemon(site: Site):
 
 def test_settings_are_read_as_editors_save_them(pair: Pair):
     oslo, lima, _ = pair
-    assert "set listen in" in refused("sitectl", "invite", lima.state, cause="only dials out")
+    assert "set DIR listen" in refused("sitectl", "invite", lima.state, cause="only dials out")
     lima.stop()
     settings = lima.state / "settings.toml"
     for text, cause in [
         ('\nlisen = "127.0.0.1:7000"', 'line 2: there is no setting "lisen"'),
-        ("listen = 7000", "line 1: listen is not text"),
-        ('listen = "7000"', 'listen: "7000" is not an address'),
+        ("listen = [7000]", "line 1: listen"),
+        ('listen = "7000"', '"7000" is not an address'),
         ("listen: here", "settings.toml: line 1"),
     ]:
         settings.write_text(text)

@@ -31,6 +31,7 @@ def test_a_live_node_delivers_its_work_and_is_told(cluster: Cluster):
 def test_removing_a_dead_node_frees_the_queue_and_the_space(cluster: Cluster):
     oslo = cluster.found("oslo")
     lima, pune = cluster.join("lima", oslo), cluster.join("pune", oslo)
+    sitectl("set", oslo.state, "history", "0")
     pune.kill()
     (oslo / "file").write_bytes(os.urandom(40 * MIB))
     (oslo / "file").unlink()
@@ -92,6 +93,7 @@ def test_a_keyless_server_does_all_but_read_and_change(cluster: Cluster):
     converge(oslo, lima)
     assert host.status()["conflicts"] == 1
     assert oslo.peer("host")["role"] == "keyless"
+    sitectl("set", lima.state, "history", "0")
     (lima / "big").unlink()
     wait_until(lambda: disk_usage(host) < 10 * MIB, "the host to compact")
     host.wait_until_at_rest()
