@@ -105,7 +105,7 @@ Status Node::status() const {
       .max_absence_seconds =
           settings_of(tree()).max_absence_seconds.value_or(kDefaultMaxAbsence.count()),
       .chunks = state.chunks.usage(),
-      .full = state.is_full(),
+      .full = state.is_full() && state.environment.clock.now() >= state.room_expected_until,
       .jammed = state.is_jammed(),
       .commit_error = commit_error().value_or(Error{}).what};
   status.cache = cache_status();

@@ -9,7 +9,9 @@ std::optional<Item> Feed::Line::take(ChunkStore& store) {
   if (Depot* depot = store.depot()) {
     const std::size_t ahead =
         std::min(chunks.size(), depot->outlook().lead_bytes / kUsualChunkBytes);
-    for (; summoned < ahead && depot->outlook().room_bytes > 0; ++summoned)
+    // In large steps, so that it is asked for long ranges.
+    const std::size_t goal = summoned > ahead / 2 ? summoned : ahead;
+    for (; summoned < goal && depot->outlook().room_bytes > 0; ++summoned)
       store.summon(chunks[summoned]);
   }
   if (store.summon(chunks.front())) return std::nullopt;

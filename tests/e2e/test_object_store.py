@@ -165,6 +165,7 @@ def test_writers_wait_for_a_store_that_is_up_and_fill_the_disk_while_it_is_down(
         oslo = cluster.found("oslo", state=disk.state)
         attach(oslo, url)
         (oslo / "large").write_bytes(large := random.randbytes(150 * MIB))
+        wait_until_uploaded(oslo)
         is_up = False
         wait_until(lambda: problem(oslo), "the outage to show")
         assert "writes go on until this disk is full" in sitectl("status", oslo.state)

@@ -54,6 +54,7 @@ struct Chronicled {
 TEST_CASE_METHOD(Chronicled, "history is thinned to a state a minute, and ends with its window") {
   oslo.node().set({.history_seconds = 600});
   std::vector<Time> times;
+  times.reserve(90);
   for (int version = 0; version < 90; ++version)
     times.push_back(write("f", std::to_string(version)));
   cluster.run_for(3min);
