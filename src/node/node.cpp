@@ -8,9 +8,9 @@
 namespace patchfs {
 namespace {
 
-// A row can dirty a whole page, and the pages that a commit frees are of no use to the next. So
-// commits need this many times the memory of their rows.
-constexpr std::uint64_t kCommitGrowth = 128;
+// A row can dirty a page and its neighbours, and the pages that a commit frees are of no use to the
+// next. So commits need this many times the memory of their rows.
+constexpr std::uint64_t kCommitGrowth = 512;
 constexpr std::uint64_t kMinCommitBytes = 32 * kKiB;
 
 // A queued patch needs about this much more room before it gives any back.

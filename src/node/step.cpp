@@ -53,7 +53,8 @@ Instant Node::State::work(Effects& effects) {
         (!showed || is_full() || ++showing_steps % kShowsPerRetirement == 0) && retire_patches();
     wake = cache ? tend_cache() : Instant::max();
     const bool compacted = chunks.compact();
-    if (volume) wake = std::min(wake, collector.tick(frontiers.collectable()));
+    // What is collected goes into history.
+    if (volume && !is_jammed()) wake = std::min(wake, collector.tick(frontiers.collectable()));
     wake = std::min(wake, tend_history());
     const bool has_new_company = volume && tend_locks();
     if (volume && !cache) remove_lapsed_caches();

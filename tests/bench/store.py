@@ -1,12 +1,13 @@
-"""A server with a cache of 256 MiB holds 4 GiB in SeaweedFS, on loopback."""
+"""A server with a cache of 256 MiB holds 4 GiB in SeaweedFS."""
 
 from __future__ import annotations
 
 import os
 import statistics
 import time
+from contextlib import closing
 
-from harness import MIB, Cluster, Site, sitectl, wait_until
+from harness import MIB, Cluster, Link, Site, sitectl, wait_until
 from measure import (
     HOUR,
     Sampler,
@@ -40,27 +41,28 @@ def fill(oslo: Site) -> dict[str, bytes]:
     return digests
 
 
-def curl_rate(store: Store, objects: list[tuple[str, int]], range_bytes: int) -> float:
+def curl_rate(url: str, objects: list[tuple[str, int]], range_bytes: int) -> float:
     """One process and one connection, a range after the other."""
     arguments: list[str] = []
     for key, size in objects:
         for start in range(0, size, range_bytes):
             span = f"{start}-{min(start + range_bytes, size) - 1}"
-            arguments += ["--next", *CURL[1:], "-r", span, "-o", os.devnull, f"{store.url}/{key}"]
+            arguments += ["--next", *CURL[1:], "-r", span, "-o", os.devnull, f"{url}/{key}"]
     return sum(size for _, size in objects) / timed(lambda: shell("curl", *arguments[1:]))
 
 
-def compare_with_curl(oslo: Site, store: Store) -> None:
+def compare_with_curl(oslo: Site, store: Store, url: str, where: str, files: int) -> None:
+    sitectl("set", oslo.state, "object-store", f"{url}/bench")
     objects = sorted(store.segments("bench").items())
     share = len(objects) // len(FILES)
     ours, theirs = [], []
-    for number, name in enumerate(FILES):
+    for number, name in enumerate(FILES[:files]):
         oslo.restart()
-        theirs.append(curl_rate(store, objects[number * share :][:share], 8 * MIB))
+        theirs.append(curl_rate(url, objects[number * share :][:share], 8 * MIB))
         ours.append(FILE_BYTES / read_through(oslo / name))
     rate, plain = statistics.median(ours), statistics.median(theirs)
-    report("ranges of 8 MiB by curl", f"{plain / 1e6:.0f} MB/s")
-    report("a cold read through the mount", f"{rate / 1e6:.0f} MB/s, {rate / plain:.0%} of that")
+    report(f"{where}: ranges of 8 MiB by curl", f"{plain / 1e6:.0f} MB/s")
+    report(f"{where}: a cold read", f"{rate / 1e6:.0f} MB/s, {rate / plain:.0%} of that")
 
 
 def run(cluster: Cluster) -> None:
@@ -71,7 +73,10 @@ def run(cluster: Cluster) -> None:
         sitectl("set", oslo.state, "object-store", f"{store.url}/bench")
         digests = fill(oslo)
         with Sampler(oslo.segment_bytes, 0.5) as disk:
-            compare_with_curl(oslo, store)
+            with closing(Link(store.address, "1ms", "1000mbit")) as link:
+                linked = store.url.replace(store.address, link.address)
+                compare_with_curl(oslo, store, linked, "2 ms and 1 Gbit/s", 3)
+                compare_with_curl(oslo, store, store.url, "loopback", len(FILES))
             oslo.restart()
             with anonymous_memory(oslo.pid) as memory:
                 began = time.perf_counter()

@@ -88,7 +88,7 @@ def test_a_writer_that_never_syncs_gets_enospc_and_keeps_what_was_accepted(
 
 
 def test_a_disk_full_of_names_can_still_be_emptied(cluster: Cluster):
-    with small_disk(cluster, 64 * MIB) as disk:
+    with small_disk(cluster, 48 * MIB) as disk:
         oslo = cluster.found("oslo", state=disk.state)
         lima = cluster.join("lima", oslo)
         lima.stop()
