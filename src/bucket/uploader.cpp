@@ -192,8 +192,7 @@ Result<void> Uploader::upload(S3& s3, SegmentId segment, ByteView bytes) {
       return {};
     }
     PATCHFS_TRY(parts_.depository.add(segment, {key, bytes.size()}));
-    if (former) doom(former->key);
-    if (!former) parts_.shelf.add_copy(segment, bytes.size());
+    former ? doom(former->key) : parts_.shelf.add_copy(segment, bytes.size());
   }
   parts_.shelf.trim();
   parts_.health.ring();

@@ -7,11 +7,13 @@
 
 namespace patchfs::handlers {
 
+using Json = nlohmann::json;
+using Context = Requests::Context;
 using Started = Result<tasks::Task>;
-using Handler = Started(const Requests::Context& context, const nlohmann::json& request);
+using Handler = Started(const Context& context, const Json& request);
 
 // Paths and names come as numbers, since JSON holds only UTF-8.
-inline Bytes bytes_in(const nlohmann::json& request, const char* key = "path") {
+inline Bytes bytes_in(const Json& request, const char* key = "path") {
   const auto bytes = request.at(key).get<std::vector<std::uint8_t>>();
   return {bytes.begin(), bytes.end()};
 }

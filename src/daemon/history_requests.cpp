@@ -12,9 +12,6 @@
 namespace patchfs::handlers {
 namespace {
 
-using Json = nlohmann::json;
-using Context = Requests::Context;
-
 class LogTask final : public tasks::LongJob {
  public:
   LogTask(const Context& context, Bytes path)

@@ -5,9 +5,6 @@
 namespace patchfs::handlers {
 namespace {
 
-using Json = nlohmann::json;
-using Context = Requests::Context;
-
 Json describe(const std::vector<Lock>& locks) {
   Json list = Json::array();
   for (const Lock& lock : locks) {

@@ -6,9 +6,6 @@
 namespace patchfs::handlers {
 namespace {
 
-using Json = nlohmann::json;
-using Context = Requests::Context;
-
 // It never has a result. Each report of progress is a list of events.
 class WatchTask final : public tasks::LongJob {
  public:

@@ -12,9 +12,6 @@
 namespace patchfs::handlers {
 namespace {
 
-using Json = nlohmann::json;
-using Context = Requests::Context;
-
 Result<void> change(const Context& context, const NodeChange& change) {
   const NodeSettings before = context.settings;
   NodeSettings after = before;

@@ -28,9 +28,9 @@ Result<void> Caller::may(int access, FileId file) const {
   return fail(std::errc::permission_denied);
 }
 
-// It would not own what it made.
+// One who is not mapped would not own what it made.
 Result<void> Caller::may_create_in(FileId directory) const {
-  if (local_.uid != 0 && local_.uid != kNobody && !context_.ids.users.to_volume(local_.uid))
+  if (local_.uid != 0 && !context_.ids.users.to_volume(local_.uid))
     return fail(std::errc::value_too_large);
   return may(W_OK | X_OK, directory);
 }
