@@ -103,7 +103,7 @@ Status Node::status() const {
       .has_graves = state.collector.has_graves(),
       .history_seconds = static_cast<std::uint64_t>(state.queue.settings().history().count()),
       .max_absence_seconds =
-          settings_of(tree()).max_absence_seconds.value_or(kDefaultMaxAbsence.count()),
+          state.queue.settings().max_absence_seconds.value_or(kDefaultMaxAbsence.count()),
       .chunks = state.chunks.usage(),
       .full = state.is_full() && state.environment.clock.now() >= state.room_expected_until,
       .jammed = state.is_jammed(),
