@@ -30,7 +30,9 @@ Result<void> Disk::append(SegmentId segment, ByteView bytes) {
   if (is_stopped()) return stopped();
   if (room_ == Room::none) return full();
   if (is_failing()) segments_.fail_next(Call::append, std::errc::io_error);
-  return segments_.append(segment, bytes);
+  Result<void> appended = segments_.append(segment, bytes);
+  peak_segment_bytes_ = std::max(peak_segment_bytes_, segment_bytes());
+  return appended;
 }
 
 Result<void> Disk::sync(SegmentId segment) {

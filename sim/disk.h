@@ -29,6 +29,7 @@ class Disk final : public Database, public Segments {
 
   [[nodiscard]] bool is_blank() const { return blank_; }
   [[nodiscard]] std::uint64_t segment_bytes() const { return segments_.used_bytes(); }
+  [[nodiscard]] std::uint64_t peak_segment_bytes() const { return peak_segment_bytes_; }
   [[nodiscard]] bool has_chunk(const ChunkId& chunk) const {
     return get(Table::chunks, chunk_rows::location_key(chunk)).has_value();
   }
@@ -61,6 +62,7 @@ class Disk final : public Database, public Segments {
 
   MemoryDatabase database_;
   MemorySegments segments_;
+  std::uint64_t peak_segment_bytes_ = 0;
   bool blank_ = true;
   Room room_ = Room::plenty;
   std::optional<std::uint64_t> steps_to_failure_;

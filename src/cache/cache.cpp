@@ -52,6 +52,11 @@ std::uint64_t Cache::used_bytes() const {
   return usage.stored_bytes + usage.unfrozen_bytes + usage.frozen_bytes;
 }
 
+// A commit writes its chunks before it removes the segments that were dropped for them.
+std::uint64_t Cache::taken_bytes() const {
+  return used_bytes() + parts_.chunks.usage().dropped_bytes;
+}
+
 std::uint64_t Cache::unkept_bytes() const {
   return less(budget_.line(), std::min(pantry_.here_bytes(), budget_.pinned()) + unsent_.bytes());
 }
@@ -59,18 +64,16 @@ std::uint64_t Cache::unkept_bytes() const {
 std::uint64_t Cache::max_lead_bytes() const { return std::min(unkept_bytes() / 4, kMaxLeadBytes); }
 
 Supply Cache::supply() const {
-  return {parts_.chunks, parts_.fetcher, less(budget_.ceiling(), used_bytes())};
+  return {parts_.chunks, parts_.fetcher, less(budget_.ceiling(), taken_bytes())};
 }
 
-bool Cache::has_room_to_keep() const { return used_bytes() < budget_.size_bytes; }
+bool Cache::has_room_to_keep() const { return taken_bytes() < budget_.size_bytes; }
 
 bool Cache::is_overkept() const {
   return unsent_.bytes() >= budget_.kept() - std::min(pantry_.here_bytes(), budget_.pinned());
 }
 
-bool Cache::is_crowded() const {
-  return used_bytes() + parts_.chunks.usage().dropped_bytes >= budget_.ceiling();
-}
+bool Cache::is_crowded() const { return taken_bytes() >= budget_.ceiling(); }
 
 Cache::Room Cache::room_to_write() const {
   if (!is_overkept() && !is_crowded()) return Room::free;

@@ -42,7 +42,7 @@ class Cache final : public Keeper, public Watcher {
   enum class Room : std::uint8_t { free, coming, none };
   [[nodiscard]] Room room_to_write() const;
   [[nodiscard]] bool is_making_room() const { return is_crowded() && !evictor_.was_stuck(); }
-  [[nodiscard]] bool has_room_to_spare() const { return used_bytes() < budget_.line(); }
+  [[nodiscard]] bool has_room_to_spare() const { return taken_bytes() < budget_.line(); }
   [[nodiscard]] bool has_room_to_keep() const;  // A chunk that arrives.
   // A deleted file that is open has bytes that are not here. Servers keep them while this node
   // retires nothing.
@@ -65,6 +65,7 @@ class Cache final : public Keeper, public Watcher {
 
  private:
   [[nodiscard]] std::uint64_t used_bytes() const;
+  [[nodiscard]] std::uint64_t taken_bytes() const;
   [[nodiscard]] std::uint64_t unkept_bytes() const;
   [[nodiscard]] std::uint64_t max_lead_bytes() const;
   [[nodiscard]] bool is_overkept() const;

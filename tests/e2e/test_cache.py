@@ -64,7 +64,8 @@ def test_the_tree_shows_at_once_and_bytes_come_when_read(branch: Pair):
     assert link.relayed_bytes() < MIB
 
     assert (lima / "d/large").read_bytes() == noise("d/large", 3 * SIZE)
-    assert SIZE / 2 < lima.segment_bytes() <= SIZE * 1.1
+    assert lima.segment_bytes() <= SIZE * 1.1
+    wait_until(lambda: lima.segment_bytes() > SIZE / 2, "what was read is on the disk")
     assert " 0 damaged, 0 still missing" in sitectl("verify", lima.state)
     report = sitectl("status", lima.state)
     assert "node: lima (cache)" in report and " used of 16 MiB" in report and "hit rate" in report

@@ -40,7 +40,7 @@ struct Branch {
       serve(name);
       cluster.run_for(2s);
       REQUIRE(reads(name + "/f", bytes_of(name)));
-      CHECK(laptop.disk().segment_bytes() <= kSize * 11 / 10);
+      CHECK(laptop.disk().peak_segment_bytes() <= kSize * 11 / 10);
     }
   }
   // Until it is refused. Returns how many it wrote.
@@ -98,6 +98,21 @@ TEST_CASE_METHOD(Branch, "a scan evicts what was read once, and neither the hot 
   CHECK(holds("hot/f"));
   CHECK(holds("pinned/f"));
   CHECK_FALSE(holds("cold/f"));
+}
+
+TEST_CASE_METHOD(Branch, "a cache stays within its size while its disk is slower than its link") {
+  Host& slow = cluster.add(HostOptions{.name = "slow", .cache_bytes = kSize, .commit_time = 2s});
+  slow.set_read_patience(10s);
+  for (int count = 0; count < 96; ++count) serve(std::to_string(count));
+  cluster.settle();
+  for (int count = 0; count < 96; ++count) {
+    const std::string name = std::to_string(count);
+    REQUIRE(slow.kernel().read_file(name + "/f") == bytes_of(name));
+    cluster.run_for(100ms);
+  }
+  cluster.settle();
+  CHECK(slow.disk().segment_bytes() > kSize / 2);
+  CHECK(slow.disk().peak_segment_bytes() <= kSize * 11 / 10);
 }
 
 TEST_CASE_METHOD(Branch, "a pin follows renames and saves, and ends with unpin") {
