@@ -30,10 +30,10 @@ std::optional<Forget> Historian::expire() {
   const auto ends = [&](const auto& each) {
     const auto& [stamp, cut] = each;
     const Stamp& end = std::max(stamp, cut.kept_through);
-    return !cut.is_snapshot && !cut.is_dropped && end > forgotten && end <= old;
+    return cut.is_in_history() && end > forgotten && end <= old;
   };
   const auto is_fleeting = [](const auto& each) {
-    return !each.second.is_snapshot && !each.second.is_dropped && !each.second.is_lasting;
+    return each.second.is_in_history() && !each.second.is_lasting;
   };
   Forget forget;
   if (std::any_of(cuts.begin(), cuts.upper_bound(old), ends)) forget.through = old;

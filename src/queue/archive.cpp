@@ -207,7 +207,7 @@ void Archive::forget(const Forget& forget) {
   const auto drop = [&](const Stamp& after, const Stamp& through, bool spares_lasting) {
     for (auto cut = cuts_.upper_bound(after); cut != cuts_.end() && cut->first <= through; ++cut) {
       const Cut& state = cut->second;
-      if (!state.is_snapshot && !state.is_dropped && state.kept_through <= through &&
+      if (state.is_in_history() && state.kept_through <= through &&
           !(spares_lasting && state.is_lasting))
         drop_cut(cut);
     }

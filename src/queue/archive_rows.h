@@ -34,6 +34,7 @@ struct Cut {
   PATCHFS_FIELDS(Cut, changed_ns, retired, is_snapshot, is_lasting, is_dropped, is_demanded,
                  kept_through);
 
+  [[nodiscard]] bool is_in_history() const { return !is_snapshot && !is_dropped; }
   [[nodiscard]] bool may_yield() const { return !is_snapshot && !is_demanded; }
 };
 
