@@ -7,6 +7,7 @@ namespace patchfs {
 namespace {
 
 constexpr int kThreads = 8;
+constexpr std::size_t kWriteBytes = 256 * kKiB;
 
 }  // namespace
 
@@ -33,17 +34,25 @@ Result<void> Downloader::fetch(S3& s3, const Depot::Range& range) {
   shelf_.trim();
   const Descriptor file(
       open(shelf_.file_of(range).c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
-  Result<void> written;
+  // libcurl hands over 16 KiB at a time, and the kernel takes long writes at a third of the cost.
+  thread_local Bytes unwritten;
+  bool is_kept = true;
   Result<void> outcome =
       s3.get(object->key, range.offset, range.length, [&](std::uint64_t at, ByteView bytes) {
-        if (std::cmp_not_equal(
-                pwrite(file.get(), bytes.data(), bytes.size(), static_cast<off_t>(at)),
-                bytes.size()))
-          written = fail(std::errc::network_down,
-                         "what it sends cannot be kept on this disk\nFree some space there.");
-        return written.has_value();
+        if (at == 0) unwritten.clear();
+        unwritten += bytes;
+        const std::uint64_t end = at + bytes.size();
+        const std::size_t length = unwritten.size() - (end == range.length ? 0 : end % kWriteBytes);
+        if (length == 0) return true;
+        is_kept = std::cmp_equal(pwrite(file.get(), unwritten.data(), length,
+                                        static_cast<off_t>(end - unwritten.size())),
+                                 length);
+        unwritten.erase(0, length);
+        return is_kept;
       });
-  PATCHFS_TRY(written);
+  if (!is_kept)
+    return fail(std::errc::network_down,
+                "what it sends cannot be kept on this disk\nFree some space there.");
   // The object is at fault only if the store is not.
   if (!outcome && outcome.error().code == std::errc::io_error && !probe(s3))
     outcome.error().code = std::errc::network_down;
