@@ -119,9 +119,11 @@ std::unique_ptr<Node> Host::open() {
   const auto on_issue = [this](const Patch& patch) {
     if (observer()) observer()->issued(*this, patch);
   };
+  // So that what it prepares has the longest time to go stale.
+  const auto run_at_once = [](const std::function<void()>& task) { task(); };
   return std::make_unique<Node>(Environment{identity_, key_ ? &*key_ : nullptr, *this, disk_, disk_,
                                             world_.random.next(), options_.tuning, on_issue,
-                                            options_.cache_bytes.value_or(0)});
+                                            options_.cache_bytes.value_or(0), run_at_once});
 }
 
 void Host::start() {

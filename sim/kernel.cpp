@@ -365,7 +365,7 @@ Result<Stat> Kernel::stat(FileId file) {
 Result<Bytes> Kernel::read(FileId file, std::uint64_t offset, std::size_t length) {
   volume().will_read(file, offset, length);
   for (Duration waited{};; waited += kRetryTime) {
-    Result<Bytes> bytes = volume().read(file, offset, length);
+    Result<Bytes> bytes = volume().read(file, offset, length).map(&Pieces::joined);
     if (bytes || bytes.error().code != std::errc::resource_unavailable_try_again || !waits_(waited))
       return bytes;
   }

@@ -60,17 +60,24 @@ Result<void> BucketSegments::remove(SegmentId segment) {
   return disk_->remove(segment);
 }
 
+Result<Bytes> BucketSegments::read_copy(const Range& range) {
+  Result<Bytes> bytes = disk_->read(range.segment, range.offset, range.length);
+  if (bytes) shelf_.note_copy_read(range);
+  return bytes;
+}
+
+Result<Bytes> BucketSegments::read_local(SegmentId segment, std::uint64_t offset,
+                                         std::size_t length) {
+  std::optional<Result<Bytes>> fetched = shelf_.read({segment, offset, length});
+  return fetched ? *std::move(fetched) : read_copy({segment, offset, length});
+}
+
 Result<Bytes> BucketSegments::read(SegmentId segment, std::uint64_t offset, std::size_t length) {
   const Range range{segment, offset, length};
-  if (downloader_) {
-    if (urgent_.contains({segment, offset})) return fail(std::errc::operation_in_progress);
-    if (std::optional<Result<Bytes>> fetched = shelf_.read(range)) return *std::move(fetched);
-  }
-  Result<Bytes> local = disk_->read(segment, offset, length);
-  if (local) {
-    if (downloader_) shelf_.note_copy_read(range);
-    return local;
-  }
+  if (urgent_.contains({segment, offset})) return fail(std::errc::operation_in_progress);
+  if (std::optional<Result<Bytes>> fetched = shelf_.read(range)) return *std::move(fetched);
+  Result<Bytes> local = read_copy(range);
+  if (local) return local;
   const Result<Depository::Object> object = depository_.find(segment);
   if (!object)
     return object.error().code == std::errc::no_such_file_or_directory ? local
@@ -117,7 +124,10 @@ Reach BucketSegments::reach(const Range& range) {
   if (urgent_.contains(key) || wanted_.contains(key)) return Reach::coming;
   if (const std::optional<Reach> fetched = shelf_.reach(range)) return *fetched;
   // If it is in neither place, a read will tell.
-  if (disk_->size(range.segment) || !depository_.has(range.segment)) return Reach::here;
+  if (range.segment != last_away_ &&
+      (disk_->size(range.segment) || !depository_.has(range.segment)))
+    return Reach::here;
+  last_away_ = range.segment;
   return health_.outlook().is_up ? Reach::away : Reach::cut_off;
 }
 
@@ -139,6 +149,7 @@ void BucketSegments::tend(SegmentId first_open, absl::FunctionRef<bool(SegmentId
     if (!ranges.empty()) shelf_.queue(ranges, wanted == &urgent_);
   }
   wanted_bytes_ = 0;
+  last_away_.reset();
   uploader_->tend(first_open, is_used);
 }
 

@@ -29,6 +29,8 @@ class BucketSegments final : public Segments, Depot {
   [[nodiscard]] Result<void> remove(SegmentId segment) override;
   [[nodiscard]] Result<Bytes> read(SegmentId segment, std::uint64_t offset,
                                    std::size_t length) override;
+  [[nodiscard]] Result<Bytes> read_local(SegmentId segment, std::uint64_t offset,
+                                         std::size_t length) override;
   [[nodiscard]] Result<std::uint64_t> size(SegmentId segment) override;
   [[nodiscard]] Result<std::vector<SegmentId>> list() override;
   [[nodiscard]] Space space() override { return disk_->space(); }
@@ -49,6 +51,7 @@ class BucketSegments final : public Segments, Depot {
     return uploader_->audited();
   }
 
+  Result<Bytes> read_copy(const Range& range);
   Result<Bytes> read_waiting(const std::string& key, const Range& range);
   Result<Bytes> hurry(const Range& range);
 
@@ -64,6 +67,7 @@ class BucketSegments final : public Segments, Depot {
   Wanted urgent_;
   Wanted wanted_;
   std::uint64_t wanted_bytes_ = 0;
+  std::optional<SegmentId> last_away_;
 
   std::mutex removal_;  // Also guards `uploader_` against the committing thread.
   std::unique_ptr<Uploader> uploader_;

@@ -105,7 +105,7 @@ bool Cache::may_show() {
   // Missing bytes never stall a log for good.
   return pantry_.may_show(
              now, pantry_.bytes() > budget_.pinned() ? 0 : less(budget_.kept(), unsent_.bytes())) ||
-         (now.room_bytes == 0 && evictor_.was_stuck());
+         (!now.has_room() && evictor_.was_stuck());
 }
 
 bool Cache::damaged(const ChunkId& id) {
@@ -158,8 +158,8 @@ void Cache::closed(const View& tree, Id inode, bool was_read) {
 void Cache::fetch_for_orphans(const Supply& supply) {
   const absl::btree_set<ChunkId>& absent = parts_.chunks.absent_pins();
   if (absent.size() * kUsualChunkBytes > max_lead_bytes()) return;
-  for (auto chunk = absent.begin(); chunk != absent.end() && supply.takes_more(); ++chunk) {
-    if (!parts_.fetcher.is_lost(*chunk)) parts_.fetcher.want(*chunk, kUsualChunkBytes);
+  for (const ChunkId& chunk : absent) {
+    if (!supply.is_lost(chunk) && !supply.ask({.chunk = chunk, .bytes = kUsualChunkBytes})) return;
   }
 }
 

@@ -9,17 +9,18 @@ namespace patchfs {
 // Requires: the store has a depot.
 class DepotReader final : public Watcher {
  public:
-  DepotReader(const View& tree, const Supply& supply, const Clock& clock)
-      : tree_(tree), supply_(supply), walk_ahead_(clock) {}
+  DepotReader(const View& tree, Supply supply, const Clock& clock)
+      : tree_(tree), supply_(std::move(supply)), walk_ahead_(clock) {}
 
   void will_read(const View& tree, Id inode, std::uint64_t offset, std::size_t length) override {
-    const std::uint64_t lead_bytes = supply_.chunks.depot()->outlook().lead_bytes;
+    const std::uint64_t lead_bytes = supply_.chunks().depot()->outlook().lead_bytes;
+    read_ahead_.note(tree, inode, offset, length, lead_bytes);
+    if (offset > 0) return;
     bool is_away = false;
     for_each_portion(tree, inode, offset, offset + length, [&](const Portion& portion) {
-      is_away |= supply_.chunks.reach(portion.chunk) == Reach::away;
+      is_away |= supply_.chunks().reach(portion.chunk) == Reach::away;
     });
-    read_ahead_.note(tree, inode, offset, length, lead_bytes);
-    if (offset == 0) walk_ahead_.note(tree, inode, is_away, lead_bytes);
+    walk_ahead_.note(tree, inode, is_away, lead_bytes);
   }
 
   void closed(const View& /*tree*/, Id inode, bool /*was_read*/) override {

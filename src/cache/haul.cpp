@@ -16,7 +16,7 @@ bool Haul::advance(const View& tree, Pins& pins, const Supply& supply) {
   const auto visit = [&](const Portion& portion) {
     bytes_ += portion.bytes;
     if (aim_ != Aim::estimate) pins.claim(portion);
-    if (supply.chunks.holds(portion.chunk)) {
+    if (supply.chunks().holds(portion.chunk)) {
       found_bytes_ += portion.bytes;
     } else if (aim_ == Aim::fetch && portion.bytes <= limit_bytes_) {
       limit_bytes_ -= portion.bytes;

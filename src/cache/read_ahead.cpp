@@ -34,6 +34,7 @@ bool ReadAhead::note(const View& tree, Id inode, std::uint64_t offset, std::size
   }
   Run& run = runs_.front();
   run.end = std::max(run.end, offset + length);
+  run.basket.drop_before(offset);
   if (!goes_on && offset > 0) return false;
 
   const std::uint64_t goal =
@@ -51,8 +52,8 @@ void ReadAhead::stop(Id inode) {
   runs_.remove_if([&](const Run& run) { return run.inode == inode; });
 }
 
-void ReadAhead::tend(const Supply& supply) {
-  for (Run& run : runs_) run.basket.tend(supply);
+void ReadAhead::tend(const Provider& provider) {
+  for (Run& run : runs_) run.basket.tend(provider);
 }
 
 void WalkAhead::note(const View& tree, Id inode, bool is_miss, std::uint64_t max_lead_bytes) {
@@ -96,20 +97,18 @@ void WalkAhead::start_at(const View& tree, Id id, bool goes_on) {
   walk_.add_entries(directory, Walk::Depth::files, entry);
 }
 
-bool WalkAhead::tend(const View& tree, const Supply& supply) {
+bool WalkAhead::tend(const View& tree, const Provider& provider) {
   const auto spend = [&](std::uint64_t bytes) { credit_bytes_ -= std::min(credit_bytes_, bytes); };
-  basket_.tend(supply);
+  basket_.tend(provider);
   for (std::size_t count = 0; count < kSliceSteps; ++count) {
     if (credit_bytes_ == 0 || walk_.is_done() || basket_.has_unasked()) return false;
     spend(kStepCostBytes);
     walk_.step(tree, [&](const Portion& portion) {
-      if (supply.chunks.reach(portion.chunk) == Reach::here ||
-          supply.fetcher.is_asked(portion.chunk))
-        return;
+      if (provider.has(portion.chunk) || provider.is_asked(portion.chunk)) return;
       spend(portion.bytes);
       basket_.add(portion);
     });
-    basket_.tend(supply);
+    basket_.tend(provider);
   }
   return true;
 }

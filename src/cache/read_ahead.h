@@ -1,4 +1,4 @@
-// Fetches what readers are about to need: the rest of a file, and the files around it.
+// Asks for what readers are about to need: the rest of a file, and the files around it.
 #pragma once
 
 #include <list>
@@ -15,7 +15,7 @@ class ReadAhead {
   bool note(const View& tree, Id inode, std::uint64_t offset, std::size_t length,
             std::uint64_t max_lead_bytes);
   void stop(Id inode);
-  void tend(const Supply& supply);
+  void tend(const Provider& provider);
 
  private:
   struct Run {
@@ -28,7 +28,7 @@ class ReadAhead {
   std::list<Run> runs_;  // The latest first.
 };
 
-// After a miss on a small file, fetches the small files of its directory. When misses follow each
+// After a miss on a small file, asks for the small files of its directory. When misses follow each
 // other it goes twice as far each time, through the subtree that holds them all, in the order in
 // which a program would walk it.
 class WalkAhead {
@@ -38,7 +38,7 @@ class WalkAhead {
   // At a read of the start of a file.
   void note(const View& tree, Id inode, bool is_miss, std::uint64_t max_lead_bytes);
   // True if there is more to do at once.
-  bool tend(const View& tree, const Supply& supply);
+  bool tend(const View& tree, const Provider& provider);
 
  private:
   void start_at(const View& tree, Id id, bool goes_on);

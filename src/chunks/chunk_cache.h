@@ -14,6 +14,7 @@ class ChunkCache {
  public:
   explicit ChunkCache(std::size_t capacity_bytes) : capacity_bytes_(capacity_bytes) {}
 
+  [[nodiscard]] bool has(const ChunkId& id) const { return entries_.contains(id); }
   std::shared_ptr<const Bytes> find(const ChunkId& id);  // Null if it is not here.
   void insert(const ChunkId& id, std::shared_ptr<const Bytes> plain);
   void erase(const ChunkId& id);

@@ -7,13 +7,16 @@
 namespace patchfs {
 
 struct ChunkStore::State {
-  State(Buffer& rows, Segments& its_segments, const VolumeKey* volume_key, ChunkTuning tuning)
+  State(Buffer& rows, Segments& its_segments, const VolumeKey* volume_key, ChunkTuning tuning,
+        Delegate delegate)
       : segments(its_segments),
         key(volume_key),
         index(rows),
         ledger(rows),
         log(ledger, segments, key, tuning.segment_bytes),
         cache(tuning.cache_bytes),
+        passing(tuning.cache_bytes / 8),
+        opener(segments, key, std::move(delegate), tuning.cache_bytes),
         holdings(index, ledger, log, cache, segments),
         compactor(holdings, index, ledger, log, segments) {}
 
@@ -23,23 +26,34 @@ struct ChunkStore::State {
   SegmentLedger ledger;
   SegmentLog log;
   ChunkCache cache;
+  ChunkCache passing;  // What was opened ahead. The kernel keeps that, and small memory is quick.
+  Opener opener;
   Holdings holdings;
   Compactor compactor;
+  std::uint64_t unprepared_reads = 0;
+
+  std::shared_ptr<const Bytes> keep(ChunkCache& place, const ChunkId& id, Bytes opened) {
+    opener.note_read(opened.size());
+    auto plain = std::make_shared<const Bytes>(std::move(opened));
+    place.insert(id, plain);
+    return plain;
+  }
 
   // With the key, it also opens the chunk and checks its id. Gives the length of the sealed chunk.
   Result<std::size_t> prove(const ChunkId& id, const ChunkLocation& at) {
     const Result<Bytes> sealed = holdings.load(id, at);
     PATCHFS_TRY(sealed);
     if (key == nullptr) return sealed->size();
-    const std::optional<Bytes> plain = open_chunk(*key, *sealed);
+    const std::optional<Bytes> plain = open_chunk(*key, id, *sealed);
     if (plain && key->chunk_id(*plain) == id) return sealed->size();
     holdings.forget(id);
     return not_here(id);
   }
 };
 
-ChunkStore::ChunkStore(Buffer& rows, Segments& segments, const VolumeKey* key, ChunkTuning tuning)
-    : state_(std::make_unique<State>(rows, segments, key, tuning)) {}
+ChunkStore::ChunkStore(Buffer& rows, Segments& segments, const VolumeKey* key, ChunkTuning tuning,
+                       Delegate delegate)
+    : state_(std::make_unique<State>(rows, segments, key, tuning, std::move(delegate))) {}
 
 ChunkStore::~ChunkStore() = default;
 
@@ -71,7 +85,7 @@ Result<ChunkId> ChunkStore::add_sealed(ByteView sealed) {
 Result<ChunkId> ChunkStore::borrow_sealed(ByteView sealed) {
   PATCHFS_ASSERT(state_->key != nullptr);
   const std::optional<ChunkId> id = intact_chunk_id(sealed);
-  std::optional<Bytes> plain = id ? open_chunk(*state_->key, sealed) : std::nullopt;
+  std::optional<Bytes> plain = id ? open_chunk(*state_->key, *id, sealed) : std::nullopt;
   if (!plain) return fail(std::errc::bad_message, "a chunk is damaged");
   state_->cache.insert(*id, std::make_shared<const Bytes>(*std::move(plain)));
   return *id;
@@ -81,7 +95,11 @@ bool ChunkStore::holds(const ChunkId& id) const { return state_->holdings.holds(
 
 Result<std::shared_ptr<const Bytes>> ChunkStore::read(const ChunkId& id) {
   PATCHFS_ASSERT(state_->key != nullptr);
-  if (std::shared_ptr<const Bytes> cached = state_->cache.find(id)) return cached;
+  for (ChunkCache* cache : {&state_->cache, &state_->passing}) {
+    if (std::shared_ptr<const Bytes> cached = cache->find(id)) return cached;
+  }
+  if (std::optional<Bytes> opened = state_->opener.take(id))
+    return state_->keep(state_->passing, id, *std::move(opened));
   const ChunkBatch::Entry* const in_memory = state_->log.find(id);
   if (in_memory != nullptr && !in_memory->sealed) return in_memory->bytes;
 
@@ -90,15 +108,32 @@ Result<std::shared_ptr<const Bytes>> ChunkStore::read(const ChunkId& id) {
                   sealed.error().code == std::errc::network_down))
     return not_here(id);
   PATCHFS_TRY(sealed);
-  std::optional<Bytes> opened = open_chunk(*state_->key, *sealed);
+  std::optional<Bytes> opened = open_chunk(*state_->key, id, *sealed);
   if (!opened) {
     if (in_memory == nullptr) state_->holdings.forget(id);  // Else at a read after its commit.
     return not_here(id);
   }
-  auto plain = std::make_shared<const Bytes>(*std::move(opened));
-  state_->cache.insert(id, plain);
-  return plain;
+  if (in_memory == nullptr) ++state_->unprepared_reads;
+  return state_->keep(state_->cache, id, *std::move(opened));
 }
+
+bool ChunkStore::open_ahead(const ChunkId& id, std::uint32_t bytes, std::uint64_t lead_bytes) {
+  if (state_->opener.unread_bytes() >= lead_bytes) return false;
+  const std::optional<ChunkLocation> at = state_->index.locate(id);
+  if (!at || at->unreadable || at->length > kMaxSealedChunkBytes || is_open(id)) return true;
+  const Reach found = depot() == nullptr ? Reach::here : depot()->reach(at->range());
+  if (found == Reach::here) state_->opener.add(id, *at, bytes);
+  return found != Reach::coming;
+}
+
+void ChunkStore::start_opening() { state_->opener.start(); }
+
+bool ChunkStore::is_open(const ChunkId& id) const {
+  return state_->opener.has(id) || state_->cache.has(id) || state_->passing.has(id) ||
+         state_->log.find(id) != nullptr;
+}
+
+std::uint64_t ChunkStore::unprepared_reads() const { return state_->unprepared_reads; }
 
 Result<Bytes> ChunkStore::read_sealed(const ChunkId& id) {
   if (const ChunkBatch::Entry* entry = state_->log.find(id)) {

@@ -10,6 +10,7 @@
 
 #include "chunks/chunk_rows.h"
 #include "chunks/keeper.h"
+#include "chunks/opener.h"
 #include "chunks/segments.h"
 #include "core/ids.h"
 #include "crypto/volume_key.h"
@@ -33,7 +34,8 @@ class ChunkStore {
  public:
   // `key` is null on a node without the volume key, which then calls neither `add` nor `read`.
   // Removes the segments that `rows` does not name, so `rows` must show the last commit.
-  ChunkStore(Buffer& rows, Segments& segments, const VolumeKey* key, ChunkTuning tuning);
+  ChunkStore(Buffer& rows, Segments& segments, const VolumeKey* key, ChunkTuning tuning,
+             Delegate delegate = never_run);
   ~ChunkStore();
 
   struct Added {
@@ -62,6 +64,14 @@ class ChunkStore {
   // of descriptors, leaves the chunk held.
   Result<std::shared_ptr<const Bytes>> read(const ChunkId& id);
   Result<Bytes> read_sealed(const ChunkId& id);  // Holds its id and a checksum.
+
+  // Has another thread prepare a `read`, of which `bytes` will be used; `start_opening` must
+  // follow. False if it is too early for that: the chunk is coming, or `lead_bytes` are prepared
+  // already.
+  bool open_ahead(const ChunkId& id, std::uint32_t bytes, std::uint64_t lead_bytes);
+  void start_opening();
+  [[nodiscard]] bool is_open(const ChunkId& id) const;   // Or being opened.
+  [[nodiscard]] std::uint64_t unprepared_reads() const;  // Of segments, since the start.
 
   void retain(const ChunkId& id);
   void release(const ChunkId& id);

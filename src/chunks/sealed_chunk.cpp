@@ -17,7 +17,7 @@ constexpr std::size_t kBoxOffset = sizeof(Length) + sizeof(ChunkId);
 constexpr std::size_t kChecksumBytes = sizeof(std::uint64_t);
 constexpr std::size_t kFramingBytes = kBoxOffset + kChecksumBytes;
 constexpr std::size_t kPayloadOffset = sizeof(Encoding) + sizeof(Length);
-constexpr int kZstdLevel = 1;
+constexpr int kZstdLevel = 3;
 
 // Keeps six significant bits, which blurs the length at a cost of at most 3%.
 constexpr std::size_t padded(std::size_t length) {
@@ -63,16 +63,13 @@ std::optional<Bytes> decompress(ByteView frame) {
   return plain;
 }
 
-std::optional<Bytes> unpack(ByteView packed) {
+std::optional<Bytes> unpack(Bytes packed) {
   if (packed.size() < kPayloadOffset) return std::nullopt;
-  Encoding encoding{};
-  Length length = 0;
-  take(packed, encoding);
-  take(packed, length);
-  if (length > std::min(packed.size(), kMaxChunkBytes)) return std::nullopt;
-  switch (encoding) {
-    case Encoding::raw: return Bytes(packed.substr(0, length));
-    case Encoding::zstd: return decompress(packed.substr(0, length));
+  const auto length = key_part<Length>(packed, sizeof(Encoding));
+  if (length > std::min(packed.size() - kPayloadOffset, kMaxChunkBytes)) return std::nullopt;
+  switch (key_part<Encoding>(packed)) {
+    case Encoding::raw: packed.erase(0, kPayloadOffset).resize(length); return packed;
+    case Encoding::zstd: return decompress(ByteView(packed).substr(kPayloadOffset, length));
   }
   return std::nullopt;
 }
@@ -116,10 +113,12 @@ bool is_authentic_chunk(const VolumeKey& key, ByteView sealed) {
   return open_box(key, sealed).has_value();
 }
 
-std::optional<Bytes> open_chunk(const VolumeKey& key, ByteView sealed) {
-  const std::optional<Bytes> packed = open_box(key, sealed);
+std::optional<Bytes> open_chunk(const VolumeKey& key, const ChunkId& id, ByteView sealed) {
+  if (sealed.size() < kFramingBytes || key_part<ChunkId>(sealed, sizeof(Length)) != id)
+    return std::nullopt;
+  std::optional<Bytes> packed = open_box(key, sealed);
   if (!packed) return std::nullopt;
-  return unpack(*packed);
+  return unpack(*std::move(packed));
 }
 
 }  // namespace patchfs

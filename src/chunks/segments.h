@@ -79,6 +79,11 @@ class Segments {
   // with operation_in_progress meanwhile, or with network_down.
   [[nodiscard]] virtual Result<Bytes> read(SegmentId segment, std::uint64_t offset,
                                            std::size_t length) = 0;
+  // As `read`, from any thread, and only of bytes that are on this machine.
+  [[nodiscard]] virtual Result<Bytes> read_local(SegmentId segment, std::uint64_t offset,
+                                                 std::size_t length) {
+    return read(segment, offset, length);
+  }
   [[nodiscard]] virtual Result<std::uint64_t> size(SegmentId segment) = 0;
   [[nodiscard]] virtual Result<std::vector<SegmentId>> list() = 0;  // In order.
 

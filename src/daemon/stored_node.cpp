@@ -24,7 +24,8 @@ StoredNode::StoredNode(const Secret& node_seed, const std::optional<Secret>& vol
                    .database = *database_,
                    .segments = *segments_,
                    .seed = key_part<std::uint64_t>(view(random_secret())),
-                   .cache_bytes = cache_bytes},
+                   .cache_bytes = cache_bytes,
+                   .delegate = [this](std::function<void()> task) { crew_.add(std::move(task)); }},
       node_(environment_) {}
 
 Result<std::unique_ptr<StoredNode>> StoredNode::load(const StateDirectory& directory,

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "bucket/bucket_segments.h"
+#include "daemon/crew.h"
 #include "daemon/state_directory.h"
 #include "node/node.h"
 
@@ -37,6 +38,7 @@ class StoredNode {
   SystemClock clock_;
   std::unique_ptr<Database> database_;
   std::unique_ptr<BucketSegments> segments_;
+  Crew crew_;
   Environment environment_;
   Node node_;
 };

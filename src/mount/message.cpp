@@ -73,6 +73,8 @@ bool Message::adds_data() const {
   return opcode() == FUSE_WRITE || opcode() == FUSE_COPY_FILE_RANGE;
 }
 
+bool Message::is_read() const { return opcode() == FUSE_READ; }
+
 bool Message::moves_pages() const {
   const std::uint32_t code = opcode();
   return code == FUSE_READ || code == FUSE_WRITE || code == FUSE_READLINK;

@@ -27,6 +27,7 @@ class Message {
   [[nodiscard]] bool is_handshake() const;
   [[nodiscard]] bool changes_volume() const;
   [[nodiscard]] bool adds_data() const;
+  [[nodiscard]] bool is_read() const;
   // Whether the kernel may keep pages locked until it has the answer.
   [[nodiscard]] bool moves_pages() const;
   // Whether it neither reads nor changes the volume.

@@ -37,6 +37,7 @@ struct Mount::Parts {
 
   // Runs the request, unless it must wait.
   bool try_handle(Message message);
+  bool serve(bool ends_at_read);
 
   Context context;
   std::optional<Session> session;
@@ -67,6 +68,17 @@ bool Mount::Parts::try_handle(Message message) {
   session->dispatch(message);
   context.message = {};
   if (context.thrown) std::rethrow_exception(std::exchange(context.thrown, nullptr));
+  return true;
+}
+
+bool Mount::Parts::serve(bool ends_at_read) {
+  for (int i = 0; i < kRequestsPerTurn && !backlog->is_full(); ++i) {
+    const Result<Message> message = session->receive();
+    if (!message) return message.error().code == std::errc::resource_unavailable_try_again;
+    context.timer.begin(*message);
+    if (!try_handle(*message)) backlog->hold(*message);
+    if (ends_at_read && message->is_read()) break;
+  }
   return true;
 }
 
@@ -108,15 +120,8 @@ int Mount::fd() const { return parts_->session->fd(); }
 
 bool Mount::wants_requests() const { return !parts_->backlog->is_full(); }
 
-bool Mount::serve() {
-  for (int i = 0; i < kRequestsPerTurn && wants_requests(); ++i) {
-    const Result<Message> message = parts_->session->receive();
-    if (!message) return message.error().code == std::errc::resource_unavailable_try_again;
-    parts_->context.timer.begin(*message);
-    if (!parts_->try_handle(*message)) parts_->backlog->hold(*message);
-  }
-  return true;
-}
+// Reading ahead is planned in steps, so there must be one after each read.
+bool Mount::serve() { return parts_->serve(/*ends_at_read=*/true); }
 
 int Mount::event_fd() const { return parts_->notifier.event_fd(); }
 
@@ -133,7 +138,7 @@ void Mount::after_step(const Effects& effects) {
   parts_->is_step_due = read || unlocked || handled;
   // The pages that a drop wrote back may still be queued, in the kernel or here.
   if (parts_->unconfirmed_drops == 0 || !parts_->backlog->empty()) return;
-  if (!serve()) return;
+  if (!parts_->serve(/*ends_at_read=*/false)) return;
   parts_->is_step_due = true;
   for (; parts_->unconfirmed_drops > 0 && parts_->backlog->empty(); --parts_->unconfirmed_drops)
     parts_->context.volume.note_dropped();

@@ -1,5 +1,6 @@
 #include "mount/waiters.h"
 
+#include <climits>
 #include <csignal>
 #include <fstream>
 #include <string>
@@ -22,6 +23,15 @@ bool is_being_killed(pid_t thread) {
     if (word == "SigPnd:") status >> std::hex >> pending;
   }
   return (pending >> (SIGKILL - 1) & 1) != 0;
+}
+
+void answer_with(Request& request, const Pieces& pieces) {
+  if (pieces.views().size() >= IOV_MAX) return request.answer(pieces.joined());
+  std::vector<iovec> parts;
+  parts.reserve(pieces.views().size());
+  for (const ByteView piece : pieces.views())
+    parts.push_back({const_cast<char*>(piece.data()), piece.size()});
+  fuse_reply_iov(request.take(), parts.data(), static_cast<int>(parts.size()));
 }
 
 // Keeps the items that `answer` does not answer.
@@ -69,10 +79,10 @@ bool Waiters::after_step(bool fetched) {
 Instant Waiters::wake() const { return reads_.empty() ? Instant::max() : next_check_; }
 
 bool Waiters::try_read(Read& read) {
-  const Result<Bytes> bytes = node_.volume().read(read.file, read.offset, read.length);
+  const Result<Pieces> bytes = node_.volume().read(read.file, read.offset, read.length);
   if (!bytes && bytes.error().code == std::errc::resource_unavailable_try_again) return false;
   coherence_.cached_pages(read.file);
-  if (read.request.accepts(bytes)) read.request.answer(*bytes);
+  if (read.request.accepts(bytes)) answer_with(read.request, *bytes);
   return true;
 }
 

@@ -24,7 +24,7 @@ std::uint64_t draw(std::uint64_t seed, ByteView purpose) { return checksum(purpo
 Node::State::State(const Environment& given)
     : environment(given),
       store(given.database),
-      chunks(store.rows(), given.segments, given.key, given.tuning.chunks),
+      chunks(store.rows(), given.segments, given.key, given.tuning.chunks, given.delegate),
       logs(store.rows(), chunks, given.identity, given.tuning.queue),
       queue(store.rows(), logs, chunks,
             {given.clock, draw(given.seed, "incarnation"),
@@ -42,6 +42,7 @@ Node::State::State(const Environment& given)
                   [this](NodeId node) { return ticket_for(node); }},
                  draw(given.seed, "streams"), given.tuning.sync),
       invitations(store.rows(), logs, queue.tree(), given.key, given.clock),
+      foresight(queue.tree(), chunks, given.clock, given.tuning.chunks),
       absences(store.rows(), replicator, frontiers, given.clock, given.tuning.sync),
       collector(queue, logs, given.clock, environment.tuning),
       historian(store.rows(), queue, given.clock, environment.tuning),
@@ -195,8 +196,7 @@ const std::optional<Error>& Node::commit_error() const { return state_->pacer.er
 
 bool Node::is_congested() const {
   if (commit_error()) return false;
-  return state_->is_congested() || (state_->room_on_disk() == 0 &&
-                                    state_->environment.clock.now() < state_->room_expected_until);
+  return state_->is_congested() || (state_->room_on_disk() == 0 && state_->expects_room());
 }
 
 bool Node::awaits_room() const {

@@ -31,6 +31,7 @@ struct Environment {
   Tuning tuning;
   std::function<void(const Patch&)> on_issue;  // Optional. Sees each patch that this node makes.
   std::uint64_t cache_bytes = kDefaultCacheBytes;  // If it is a cache.
+  Delegate delegate = never_run;
 };
 
 struct Effects {

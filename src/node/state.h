@@ -3,6 +3,7 @@
 
 #include "cache/cache.h"
 #include "cache/depot_reader.h"
+#include "cache/foresight.h"
 #include "node/absences.h"
 #include "node/collector.h"
 #include "node/historian.h"
@@ -24,6 +25,7 @@ struct Node::State {
   [[nodiscard]] Segments::Space space() const;
   [[nodiscard]] bool is_congested() const;
   [[nodiscard]] bool is_full() const { return space().free_bytes == 0; }
+  [[nodiscard]] bool expects_room() const { return environment.clock.now() < room_expected_until; }
   [[nodiscard]] std::uint64_t room_for_rows() const { return disk.free_bytes + spare_bytes; }
   [[nodiscard]] bool is_jammed() const;
   [[nodiscard]] bool is_cramped() const;  // It is a server, and will soon be full.
@@ -73,6 +75,7 @@ struct Node::State {
   std::optional<Volume> volume;  // Empty on a keyless server.
   std::optional<Cache> cache;    // Empty on a server.
   std::optional<DepotReader> depot_reader;
+  Foresight foresight;
   Absences absences;
   Collector collector;
   Historian historian;

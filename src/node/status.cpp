@@ -105,7 +105,7 @@ Status Node::status() const {
       .max_absence_seconds =
           state.queue.settings().max_absence_seconds.value_or(kDefaultMaxAbsence.count()),
       .chunks = state.chunks.usage(),
-      .full = state.is_full() && state.environment.clock.now() >= state.room_expected_until,
+      .full = state.is_full() && !state.expects_room(),
       .jammed = state.is_jammed(),
       .commit_error = commit_error().value_or(Error{}).what};
   status.cache = cache_status();
@@ -113,7 +113,7 @@ Status Node::status() const {
   status.cramped = state.is_cramped();
   status.is_sweeping = state.queue.archive().has_chores();
   for (const auto& [stamp, cut] : state.queue.archive().cuts()) {
-    if (cut.is_snapshot || cut.is_dropped) continue;
+    if (!cut.is_in_history()) continue;
     if (status.history_states++ == 0) status.history_since = time_of({.time_ns = cut.changed_ns});
   }
   scan_group(tree(), kVolume, Kind::snapshot,

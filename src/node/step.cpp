@@ -30,6 +30,7 @@ Effects Node::step() {
   effects.wake =
       std::min({state.work_due, volume_due.value_or(Instant::max()), state.commit(effects)});
   if (state.chunks.depot() != nullptr) effects.wake = std::min(effects.wake, state.tend_depot());
+  if (state.volume && state.foresight.tend(state.volume->take_readings())) effects.wake = now;
   state.limit_volume();
   return effects;
 }

@@ -11,12 +11,13 @@ Result<std::shared_ptr<const Bytes>> Reader::source_of(const Extent& extent) {
   return std::make_shared<const Bytes>(*std::move(plain));
 }
 
-Result<Bytes> Reader::read(const View& tree, const Version& version, std::uint64_t offset,
-                           std::size_t length) {
-  if (offset >= version.size) return Bytes();
-  Bytes bytes(std::min(length, version.size - offset), '\0');
+Result<Pieces> Reader::read(const View& tree, const Version& version, std::uint64_t offset,
+                            std::size_t length) {
+  Pieces pieces;
+  if (offset >= version.size) return pieces;
+  length = std::min(length, version.size - offset);
   bool waiting = false;
-  for (const Extent& extent : read_extents(tree, version.map, offset, offset + bytes.size())) {
+  for (const Extent& extent : read_extents(tree, version.map, offset, offset + length)) {
     const auto source = source_of(extent);
     if (!source && source.error().code == std::errc::resource_unavailable_try_again) {
       fetch_(extent.chunk.value_or(ChunkId{}));
@@ -24,11 +25,13 @@ Result<Bytes> Reader::read(const View& tree, const Version& version, std::uint64
     } else if (!source || (*source)->size() < std::size_t{extent.skip} + extent.length) {
       return fail(std::errc::io_error);
     } else {
-      (*source)->copy(&bytes[extent.at - offset], extent.length, extent.skip);
+      pieces.pad_to(extent.at - offset);
+      pieces.add(*source, extent.skip, extent.length);
     }
   }
   if (waiting) return fail(std::errc::resource_unavailable_try_again);
-  return bytes;
+  pieces.pad_to(length);
+  return pieces;
 }
 
 }  // namespace patchfs

@@ -5,6 +5,7 @@
 
 #include "chunks/chunk_store.h"
 #include "tree/state.h"
+#include "volume/pieces.h"
 
 namespace patchfs {
 
@@ -17,8 +18,8 @@ class Reader {
 
   // Short only at the end of the version. If chunks are not here, asks for all of them and fails
   // with resource_unavailable_try_again.
-  Result<Bytes> read(const View& tree, const Version& version, std::uint64_t offset,
-                     std::size_t length);
+  Result<Pieces> read(const View& tree, const Version& version, std::uint64_t offset,
+                      std::size_t length);
 
  private:
   Result<std::shared_ptr<const Bytes>> source_of(const Extent& extent);

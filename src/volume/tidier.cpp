@@ -104,9 +104,10 @@ Tidier::Likeness Tidier::compare_bytes(const Version& one, const Version& other,
                                        std::uint64_t& offset) {
   if (offset == kDifferent) return Likeness::different;
   offset = std::min(next_data(parts_.tree, one, offset), next_data(parts_.tree, other, offset));
-  const Result<Bytes> mine = parts_.reader.read(parts_.tree, one, offset, tuning_.compare_bytes);
+  const Result<Bytes> mine =
+      parts_.reader.read(parts_.tree, one, offset, tuning_.compare_bytes).map(&Pieces::joined);
   const Result<Bytes> theirs =
-      parts_.reader.read(parts_.tree, other, offset, tuning_.compare_bytes);
+      parts_.reader.read(parts_.tree, other, offset, tuning_.compare_bytes).map(&Pieces::joined);
   if (!mine || !theirs) return Likeness::different;  // For this pass.
   offset = *mine == *theirs ? offset + mine->size() : kDifferent;
   if (offset == kDifferent) return Likeness::different;

@@ -102,4 +102,12 @@ struct Conflict {
   Time winner_time;
 };
 
+// A read of a live file that was answered.
+struct Reading {
+  Id inode;
+  std::uint64_t offset = 0;
+  std::size_t length = 0;
+  bool is_last = false;  // It reached the end.
+};
+
 }  // namespace patchfs

@@ -65,7 +65,7 @@ class Volume {
   // Short only at the end of the file. Fails with resource_unavailable_try_again if bytes are being
   // fetched: try again when Effects::fetched says so and from time to time, and give up with EIO
   // after some time.
-  Result<Bytes> read(FileId file, std::uint64_t offset, std::size_t length);
+  Result<Pieces> read(FileId file, std::uint64_t offset, std::size_t length);
   // These are all or nothing.
   Result<void> write(FileId file, std::uint64_t offset, ByteView bytes);
   Result<void> append(FileId file, ByteView bytes);
@@ -108,6 +108,7 @@ class Volume {
   std::optional<Instant> tick();
   // What this node has made stale since the last call, in ways that the kernel cannot know of.
   Stale take_tidied() { return files_.take_stale(); }
+  std::vector<Reading> take_readings() { return std::exchange(readings_, {}); }
 
   // Require: the queue has upcoming patches ready. Both give what those make stale.
   Stale preview();
@@ -156,6 +157,7 @@ class Volume {
   Result<std::optional<Xattr>> find_xattr(FileId file, ByteView name);
 
   Result<Content> content_of(FileId file);
+  Result<Pieces> read(const Content& content, std::uint64_t offset, std::size_t length);
   Result<void> prepare_to_write(FileId file);
   void recreate(FileId file);
   void revive(FileId file);
@@ -177,6 +179,7 @@ class Volume {
   Bulletin bulletin_;
   RecentRenames renames_;
   Watcher* watcher_ = nullptr;
+  std::vector<Reading> readings_;
   std::uint64_t opens_ = 0;
   bool full_ = false;
   bool cache_full_ = false;

@@ -51,6 +51,14 @@ Result<Volume::Content> Volume::content_of(FileId file) {
   return Content{known->inode, &tree, std::move(inode), std::move(version)};
 }
 
+Result<Pieces> Volume::read(const Content& content, std::uint64_t offset, std::size_t length) {
+  Result<Pieces> bytes = reader_.read(*content.tree, content.version, offset, length);
+  if (bytes && content.tree == &tree_)
+    readings_.push_back(
+        {content.id, offset, bytes->size(), offset + length >= content.version.size});
+  return bytes;
+}
+
 std::optional<Bytes> Volume::read_at_first_open(FileId file, std::size_t limit_bytes) {
   File* known = files_.find(file);
   // A cache fetches, and keeps, only what is really read.
@@ -59,8 +67,8 @@ std::optional<Bytes> Volume::read_at_first_open(FileId file, std::size_t limit_b
   const Result<Content> content = content_of(file);
   if (!content || content->version.size == 0 || content->version.size > limit_bytes)
     return std::nullopt;
-  Result<Bytes> bytes = reader_.read(*content->tree, content->version, 0, limit_bytes);
-  return bytes ? std::optional(*std::move(bytes)) : std::nullopt;
+  const Result<Pieces> bytes = read(*content, 0, limit_bytes);
+  return bytes ? std::optional(bytes->joined()) : std::nullopt;
 }
 
 void Volume::will_read(FileId file, std::uint64_t offset, std::size_t length) {
@@ -71,10 +79,9 @@ void Volume::will_read(FileId file, std::uint64_t offset, std::size_t length) {
   watcher_->will_read(files_.tree_of(*known), known->inode, offset, length);
 }
 
-Result<Bytes> Volume::read(FileId file, std::uint64_t offset, std::size_t length) {
-  return content_of(file).and_then([&](const Content& content) {
-    return reader_.read(*content.tree, content.version, offset, length);
-  });
+Result<Pieces> Volume::read(FileId file, std::uint64_t offset, std::size_t length) {
+  return content_of(file).and_then(
+      [&](const Content& content) { return read(content, offset, length); });
 }
 
 // A write to a file that a user deleted stays in its orphan. But no user deleted a file that was

@@ -26,8 +26,12 @@ inline const VolumeKey& test_key() {
 class Rig {
  public:
   Rig(Database& database, Segments& segments, ChunkTuning tuning,
-      const VolumeKey* key = &test_key())
-      : database_(database), segments_(segments), tuning_(tuning), key_(key) {
+      const VolumeKey* key = &test_key(), Delegate delegate = never_run)
+      : database_(database),
+        segments_(segments),
+        tuning_(tuning),
+        key_(key),
+        delegate_(std::move(delegate)) {
     restart();
   }
 
@@ -37,7 +41,7 @@ class Rig {
   void restart() {
     chunks_.reset();
     database_.refresh();
-    chunks_.emplace(store_.emplace(database_).rows(), segments_, key_, tuning_);
+    chunks_.emplace(store_.emplace(database_).rows(), segments_, key_, tuning_, delegate_);
   }
 
   // The steps of a commit, in order.
@@ -92,6 +96,7 @@ class Rig {
   Segments& segments_;
   ChunkTuning tuning_;
   const VolumeKey* key_;
+  Delegate delegate_;
   std::optional<Store> store_;
   std::optional<ChunkStore> chunks_;
   ChunkWork* work_ = nullptr;

@@ -187,3 +187,15 @@ def test_the_hosts_openssl_settings_do_not_matter(
     (site / "file").write_bytes(b"bytes" * 1000)
     site.restart()
     assert (site / "file").read_bytes() == b"bytes" * 1000
+
+
+def test_a_read_of_thousands_of_extents_and_holes_is_whole(cluster: Cluster):
+    site = cluster.found("oslo")
+    expected = bytearray(3000 * 20)
+    with (site / "comb").open("wb", buffering=0) as file:
+        for at in range(19, len(expected), 20):
+            expected[at] = at % 255 + 1
+            os.pwrite(file.fileno(), expected[at : at + 1], at)
+        file.truncate(MIB)
+    site.restart()
+    assert (site / "comb").read_bytes() == expected.ljust(MIB, b"\0")

@@ -15,7 +15,7 @@ constexpr std::size_t kReadBytes = 1024;
 
 void read_file(Volume& volume, const Found& found) {
   for (const std::uint64_t offset : {std::uint64_t{0}, found.stat.size / 2, found.stat.size - 1}) {
-    const Result<Bytes> bytes = volume.read(found.file, offset, kReadBytes);
+    const Result<Bytes> bytes = volume.read(found.file, offset, kReadBytes).map(&Pieces::joined);
     PATCHFS_ASSERT(!bytes || bytes->size() <= kReadBytes);
     std::ignore = volume.next_data(found.file, offset);
     std::ignore = volume.next_hole(found.file, offset);
