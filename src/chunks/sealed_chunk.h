@@ -25,9 +25,8 @@ std::size_t sealed_chunk_length(ByteView bytes);
 // The chunk's id, if its length and checksum are right. Takes any bytes, and needs no key.
 std::optional<ChunkId> intact_chunk_id(ByteView sealed);
 
-// Whether a key holder sealed it under its id. Requires: it is intact.
+// These two require an intact chunk. The first says whether a key holder sealed it under its id.
 bool is_authentic_chunk(const VolumeKey& key, ByteView sealed);
-// Takes any bytes. The seal proves all that it gives, so it does without the checksum.
-std::optional<Bytes> open_chunk(const VolumeKey& key, const ChunkId& id, ByteView sealed);
+std::optional<Bytes> open_chunk(const VolumeKey& key, ByteView sealed);
 
 }  // namespace patchfs

@@ -68,8 +68,7 @@ TEST_CASE("a sealed chunk opens, and is hardly larger than its plain bytes") {
     const ChunkId id = test_key().chunk_id(bytes);
     const Bytes chunk = seal_chunk(test_key(), id, bytes);
     REQUIRE(intact_chunk_id(chunk) == id);
-    CHECK((open_chunk(test_key(), id, chunk) == bytes));
-    CHECK_FALSE(open_chunk(test_key(), ChunkId{}, chunk));
+    CHECK((open_chunk(test_key(), chunk) == bytes));
     CHECK(chunk.size() <= (bytes.starts_with("xx") ? 0 : length + length / 32) + 128);
   }
 }

@@ -142,6 +142,32 @@ def test_the_removal_of_a_holder_frees_its_tokens(shared: Pair):
         waiting.result()
 
 
+def test_a_wait_ends_when_its_node_is_removed(shared: Pair):
+    oslo, lima, _ = shared
+    with ThreadPoolExecutor() as pool, (lima / "f").open("r+") as file, holder(oslo / "f"):
+        waiting = pool.submit(lock, file, "posix", wait=True)
+        wait_until(lambda: locks(oslo)[0]["waiters"], "lima to wait")
+        sitectl("remove", oslo.state, "lima")
+        wait_until(waiting.done, "the wait to end")
+        with fails_with(errno.ENOLCK):
+            waiting.result()
+
+
+def test_a_waiter_that_was_out_of_reach_gets_the_token_on_its_return(shared: Pair):
+    oslo, lima, link = shared
+    with (lima / "f").open("r+") as file, ThreadPoolExecutor() as pool:
+        with holder(oslo / "f"):
+            waiting = pool.submit(lock, file, "posix", wait=True)
+            wait_until(lambda: locks(oslo)[0]["waiters"], "lima to wait")
+            link.cut()
+            wait_until(lambda: not oslo.status()["peers"][0]["connected"], "the cut to show")
+        wait_until(lambda: not locks(oslo)[0]["held"], "the holder to let go")
+        assert locks(oslo)[0]["holder"] == "oslo"
+        link.heal()
+        wait_until(waiting.done, "the token to come")
+        waiting.result()
+
+
 def test_a_wait_can_be_interrupted(shared: Pair):
     oslo, lima, _ = shared
 

@@ -80,7 +80,7 @@ def test_a_server_outgrows_its_cache_and_serves_a_newcomer(cluster: Cluster, sto
     oslo.kill()
     oslo.start()
     assert contents(oslo.mount) == files
-    assert oslo.segment_bytes() < CACHE_BYTES + MIB
+    wait_until(lambda: oslo.segment_bytes() < CACHE_BYTES + MIB, "the cache to be in bounds")
 
     lima = cluster.join("lima", oslo)
     laptop = cluster.join("laptop", oslo, cache="16M")
@@ -261,6 +261,43 @@ def test_verify_repairs_missing_and_damaged_objects(cluster: Cluster, store: Sto
     oslo.restart()
     assert contents(oslo.mount) == files
     assert " 0 damaged" in sitectl("verify", oslo.state)
+
+
+def test_verify_does_not_mend_an_object_from_a_damaged_copy(site: Site, store: Store):
+    prefix = attach(site, store.url)
+    files = fill(site, 4)
+    wait_until_uploaded(site)
+    objects = store.segments(prefix)
+    with (site.state / "segments/0000000000000001").open("r+b") as copy:
+        copy.seek(5000)
+        copy.write(b"rot in the copy")
+    sitectl("verify", site.state)
+    assert store.segments(prefix) == objects
+    site.restart()
+    assert contents(site.mount) == files
+
+
+def test_a_busy_store_is_not_taken_for_a_damaged_one(site: Site, store: Store):
+    is_busy = False
+
+    def meddle(method, path, forward):
+        is_refused = is_busy and method == "GET" and re.search(r"/0{8}\w{8}-", path)
+        return (503, b"<Error><Code>SlowDown</Code></Error>") if is_refused else forward()
+
+    with proxy(store, meddle) as url:
+        attach(site, url)
+        files = fill(site, 30)
+        wait_until_uploaded(site)
+        site.restart()
+        is_busy = True
+        with ThreadPoolExecutor() as pool:
+            reading = pool.submit((site / "f0").read_bytes)
+            wait_until(lambda: "SlowDown" in problem(site), "the refusal to be told")
+            assert site.status()["missing_chunks"] == 0
+            is_busy = False
+            reading.exception()  # It may have run out of patience.
+        site.restart()
+        assert contents(site.mount) == files
 
 
 @pytest.mark.parametrize("copy_of", ["the files", "the disk"])

@@ -83,13 +83,12 @@ std::vector<Bytes> token_examples() {
 
 void fuzz_chunk(ByteView bytes) {
   for (const Bytes& sealed : {Bytes(bytes), boxed(bytes)}) {
-    const std::optional<Bytes> plain =
-        open_chunk(volume_key(), intact_chunk_id(sealed).value_or(kChunk), sealed);
+    if (!intact_chunk_id(sealed)) continue;
+    const std::optional<Bytes> plain = open_chunk(volume_key(), sealed);
     PATCHFS_ASSERT(!plain || plain->size() <= kMaxChunkBytes);
   }
   const ByteView plain = bytes.substr(0, kMaxChunkBytes);
-  PATCHFS_ASSERT(open_chunk(volume_key(), kChunk, seal_chunk(volume_key(), kChunk, plain)) ==
-                 plain);
+  PATCHFS_ASSERT(open_chunk(volume_key(), seal_chunk(volume_key(), kChunk, plain)) == plain);
 }
 
 std::vector<Bytes> chunk_examples() {

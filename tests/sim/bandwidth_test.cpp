@@ -47,6 +47,18 @@ TEST_CASE_METHOD(Limited, "so does what it takes from them") {
   CHECK(share_over(10s, &Meter::Count::in_bytes) == Approx(1).margin(0.05));
 }
 
+TEST_CASE_METHOD(Limited, "a limit that is raised owes nothing to the one before") {
+  const bool sends = GENERATE(false, true);
+  oslo.node().set_limits(kRate / 100, 0);
+  cluster.run_for(1s);
+  write_noise(sends ? oslo : lima);
+  cluster.run_for(3s);
+  oslo.node().set_limits(kRate, 0);
+  cluster.run_for(2s);
+  const auto direction = sends ? &Meter::Count::out_bytes : &Meter::Count::in_bytes;
+  CHECK(share_over(10s, direction) == Approx(1).margin(0.05));
+}
+
 TEST_CASE_METHOD(Limited, "a cache's reads count, and the nodes of one site do not") {
   Host& near = cluster.add(HostOptions{.name = "near", .site = "oslo"});
   oslo.node().set_limits(kRate, 0);
