@@ -188,7 +188,7 @@ bool Cache::evict() {
 
 Instant Cache::work(const Outlook& outlook) {
   const Instant now = parts_.clock.now();
-  budget_ = {std::min(size_bytes_, used_bytes() + outlook.disk_bytes)};
+  budget_ = {std::min(size_bytes_, taken_bytes() + outlook.disk_bytes)};
   for (const std::uint64_t number : std::exchange(broken_patches_, {}))
     carry(unsent_.of_patch(number));
   const bool has_released = unsent_.release(outlook.safe);

@@ -98,7 +98,7 @@ Result<void> Pinner::end_measuring() {
 Result<void> Pinner::check_fetching() {
   const Node::State& state = *node_.state_;
   const Instant now = state.environment.clock.now();
-  const bool has_room = cache_.supply().has_room() && !state.is_full();
+  const bool has_room = (cache_.supply().has_room() || cache_.is_making_room()) && !state.is_full();
   const bool has_server = state.replicator.has_server();
   if (std::exchange(last_here_bytes_, here_bytes()) != here_bytes() || (has_room && has_server))
     progressed_ = now;

@@ -14,6 +14,7 @@ from faults import contents, small_disk
 from harness import (
     KIB,
     MIB,
+    PATIENCE_SECONDS,
     Cluster,
     Pair,
     Site,
@@ -179,7 +180,7 @@ def test_work_goes_on_offline_and_merges(branch: Pair):
     (lima / "renamed").rename(lima / "moved")
     (lima / "deleted").unlink()
     assert lima.cache()["unsent_bytes"] > 2 * MIB
-    sitectl("sync", oslo.state, "--timeout", 10)
+    sitectl("sync", oslo.state, "--timeout", int(PATIENCE_SECONDS))
 
     link.heal()
     converge(lima, oslo)

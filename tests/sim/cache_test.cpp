@@ -115,6 +115,16 @@ TEST_CASE_METHOD(Branch, "a cache stays within its size while its disk is slower
   CHECK(slow.disk().peak_segment_bytes() <= kSize * 11 / 10);
 }
 
+TEST_CASE_METHOD(Branch, "a pin waits for the room that a slow disk is making") {
+  Host& slow = cluster.add(HostOptions{.name = "slow", .cache_bytes = kSize, .commit_time = 20s});
+  slow.set_read_patience(10s);
+  serve("old", kSize);
+  serve("new");
+  cluster.settle();
+  REQUIRE(slow.kernel().read_file("old/f"));
+  CHECK(slow.pin("new"));
+}
+
 TEST_CASE_METHOD(Branch, "a pin follows renames and saves, and ends with unpin") {
   serve("a");
   REQUIRE(laptop.pin("a/f"));
