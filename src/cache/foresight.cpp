@@ -41,8 +41,9 @@ bool Foresight::tend(const std::vector<Reading>& readings) {
   const bool has_missed = chunks_.unprepared_reads() > unprepared_reads_;
   unprepared_reads_ = chunks_.unprepared_reads();
   for (const Reading& reading : readings) note(reading, has_missed);
-  read_ahead_.tend(Opening(chunks_, kReadersAtFullLead * lead_bytes_));
-  const bool has_more = walk_ahead_.tend(tree_, Opening(chunks_, lead_bytes_));
+  const std::uint64_t all_leads_bytes = kReadersAtFullLead * lead_bytes_;
+  read_ahead_.tend(Opening(chunks_, all_leads_bytes));
+  const bool has_more = walk_ahead_.tend(tree_, Opening(chunks_, all_leads_bytes / 2));
   chunks_.start_opening();
   return has_more;
 }

@@ -44,7 +44,7 @@ struct ChunkStore::State {
     const Result<Bytes> sealed = holdings.load(id, at);
     PATCHFS_TRY(sealed);
     if (key == nullptr) return sealed->size();
-    const std::optional<Bytes> plain = open_chunk(*key, id, *sealed);
+    const std::optional<Bytes> plain = open_chunk(*key, *sealed);
     if (plain && key->chunk_id(*plain) == id) return sealed->size();
     holdings.forget(id);
     return not_here(id);
@@ -85,7 +85,7 @@ Result<ChunkId> ChunkStore::add_sealed(ByteView sealed) {
 Result<ChunkId> ChunkStore::borrow_sealed(ByteView sealed) {
   PATCHFS_ASSERT(state_->key != nullptr);
   const std::optional<ChunkId> id = intact_chunk_id(sealed);
-  std::optional<Bytes> plain = id ? open_chunk(*state_->key, *id, sealed) : std::nullopt;
+  std::optional<Bytes> plain = id ? open_chunk(*state_->key, sealed) : std::nullopt;
   if (!plain) return fail(std::errc::bad_message, "a chunk is damaged");
   state_->cache.insert(*id, std::make_shared<const Bytes>(*std::move(plain)));
   return *id;
@@ -108,7 +108,7 @@ Result<std::shared_ptr<const Bytes>> ChunkStore::read(const ChunkId& id) {
                   sealed.error().code == std::errc::network_down))
     return not_here(id);
   PATCHFS_TRY(sealed);
-  std::optional<Bytes> opened = open_chunk(*state_->key, id, *sealed);
+  std::optional<Bytes> opened = open_chunk(*state_->key, *sealed);
   if (!opened) {
     if (in_memory == nullptr) state_->holdings.forget(id);  // Else at a read after its commit.
     return not_here(id);

@@ -39,7 +39,7 @@ class Opener::Task {
   void open() {
     if (std::exchange(is_tried_, true)) return;
     const Result<Bytes> sealed = segments_.read_local(at_.segment, at_.offset, at_.length);
-    if (sealed) plain_ = open_chunk(key_, id_, *sealed);
+    if (sealed && intact_chunk_id(*sealed) == id_) plain_ = open_chunk(key_, *sealed);
   }
 
   Segments& segments_;

@@ -113,9 +113,7 @@ bool is_authentic_chunk(const VolumeKey& key, ByteView sealed) {
   return open_box(key, sealed).has_value();
 }
 
-std::optional<Bytes> open_chunk(const VolumeKey& key, const ChunkId& id, ByteView sealed) {
-  if (sealed.size() < kFramingBytes || key_part<ChunkId>(sealed, sizeof(Length)) != id)
-    return std::nullopt;
+std::optional<Bytes> open_chunk(const VolumeKey& key, ByteView sealed) {
   std::optional<Bytes> packed = open_box(key, sealed);
   if (!packed) return std::nullopt;
   return unpack(*std::move(packed));

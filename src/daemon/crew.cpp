@@ -13,11 +13,14 @@ constexpr unsigned kMaxThreads = 4;
 
 }  // namespace
 
-void Crew::add(std::function<void()> task) {
-  static const unsigned kThreads =
-      std::clamp(std::thread::hardware_concurrency(), kMinThreads, kMaxThreads);
-  while (threads_.size() < kThreads)
+void Crew::start() {
+  while (threads_.size() <
+         std::clamp(std::thread::hardware_concurrency(), kMinThreads, kMaxThreads))
     threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+}
+
+void Crew::add(std::function<void()> task) {
+  if (threads_.empty()) return;
   {
     const std::lock_guard lock(mutex_);
     tasks_.push_back(std::move(task));

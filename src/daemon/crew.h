@@ -13,6 +13,7 @@ namespace patchfs {
 // Its destructor waits for the tasks that are running, and drops the others.
 class Crew {
  public:
+  void start();  // Until then, tasks are dropped.
   void add(std::function<void()> task);
 
  private:
@@ -21,7 +22,7 @@ class Crew {
   std::mutex mutex_;
   std::condition_variable_any added_;
   std::deque<std::function<void()>> tasks_;
-  std::vector<std::jthread> threads_;  // From the first task on. Last, so that they end first.
+  std::vector<std::jthread> threads_;  // Last, so that they end first.
 };
 
 }  // namespace patchfs

@@ -39,6 +39,7 @@ Result<void> Runtime::start(const NodeSettings& settings) {
   auto committer = Committer::open();
   PATCHFS_TRY(committer);
   committer_ = *std::move(committer);
+  stored_->crew().start();
   auto control = ControlServer::open(directory_.path(), requests_, clock());
   PATCHFS_TRY(control);
   control_ = *std::move(control);

@@ -22,6 +22,7 @@ class StoredNode {
   [[nodiscard]] Node& node() { return node_; }
   [[nodiscard]] const Identity& identity() const { return identity_; }
   [[nodiscard]] BucketSegments& segments() { return *segments_; }
+  [[nodiscard]] Crew& crew() { return crew_; }
   [[nodiscard]] const Clock& clock() const { return clock_; }
 
  private:

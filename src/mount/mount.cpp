@@ -120,8 +120,9 @@ int Mount::fd() const { return parts_->session->fd(); }
 
 bool Mount::wants_requests() const { return !parts_->backlog->is_full(); }
 
-// Reading ahead is planned in steps, so there must be one after each read.
-bool Mount::serve() { return parts_->serve(/*ends_at_read=*/true); }
+// Reading ahead is planned in steps, so one follows each read. But the step that shows a change
+// must not overtake the pages that its withdrawal wrote back.
+bool Mount::serve() { return parts_->serve(/*ends_at_read=*/!parts_->coherence.is_withdrawing()); }
 
 int Mount::event_fd() const { return parts_->notifier.event_fd(); }
 

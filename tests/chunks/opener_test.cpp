@@ -57,7 +57,7 @@ TEST_CASE_METHOD(Ahead, "a reader does not wait for a task that has not begun") 
 }
 
 TEST_CASE_METHOD(Ahead, "damage that is met ahead counts only when the chunk is read") {
-  segments.flip_bit(kFirst, 8 * 500);
+  segments.flip_bit(kFirst, 8 * GENERATE(kSegmentHeaderBytes, 500));
   open(0);
   run_tasks();
   CHECK(rig->holds(id_of(0)));
