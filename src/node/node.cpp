@@ -16,6 +16,8 @@ constexpr std::uint64_t kMinCommitBytes = 32 * kKiB;
 // A queued patch needs about this much more room before it gives any back.
 constexpr std::uint64_t kRetirementBytes = 1 * kKiB;
 constexpr std::uint64_t kMinJammedPatches = 1000;
+// And history keeps up to this much of a deletion.
+constexpr std::uint64_t kHistoryBytesPerPatch = 2 * kKiB;
 
 std::uint64_t draw(std::uint64_t seed, ByteView purpose) { return checksum(purpose, seed) | 1; }
 
@@ -89,7 +91,8 @@ std::uint64_t Node::State::room_on_disk() const {
   const std::uint64_t reserve = reserve_of(disk.total_bytes);
   // Most of the reserve is for rows, which spare pages serve as well.
   const std::uint64_t kept = reserve - std::min(spare_bytes, reserve / 4 * 3);
-  const std::uint64_t claimed = kept + waiting_bytes() + chunks.usage().frozen_bytes +
+  const std::uint64_t claimed = kept + history_claim_bytes + waiting_bytes() +
+                                chunks.usage().frozen_bytes +
                                 (pacer.is_frozen() ? frozen.rows->memory_bytes : 0);
   return disk.free_bytes - std::min(disk.free_bytes, claimed);
 }
@@ -114,17 +117,28 @@ bool Node::State::is_cramped() const {
   return !cache && (is_disk_short || room_in_limit() < reserve_of(max_stored_bytes));
 }
 
+std::uint64_t Node::State::queued_patches() const {
+  std::uint64_t queued = 0;
+  for (const auto& [node, log] : logs.all()) queued += log.shown - log.retired;
+  return queued;
+}
+
+bool Node::State::keeps_history() const {
+  return queue.settings().history().count() > 0 || !queue.archive().cuts().empty();
+}
+
+void Node::State::claim_room_for_history() {
+  history_claim_bytes = keeps_history() ? queued_patches() * kHistoryBytesPerPatch : 0;
+}
+
 // Even a deletion takes room until it retires. A long queue must leave enough for that. With
 // history it takes room afterwards too, and must leave enough to shorten history.
 bool Node::State::is_jammed() const {
   if (!is_full()) return false;
-  const bool keeps_names =
-      queue.settings().history().count() > 0 || !queue.archive().cuts().empty();
-  if (keeps_names && room_for_rows() < reserve_of(disk.total_bytes) / 4 * 3) return true;
-  std::uint64_t queued = 0;
-  for (const auto& [node, log] : logs.all()) queued += log.shown - log.retired;
-  const std::uint64_t needed =
-      std::min(reserve_of(disk.total_bytes) / 2, queued * kRetirementBytes);
+  const std::uint64_t reserve = reserve_of(disk.total_bytes);
+  if (keeps_history() && room_for_rows() < reserve / 4 * 3 + history_claim_bytes) return true;
+  const std::uint64_t queued = queued_patches();
+  const std::uint64_t needed = std::min(reserve / 2, queued * kRetirementBytes);
   return queued >= kMinJammedPatches && (pacer.error() || room_for_rows() < needed);
 }
 

@@ -27,6 +27,8 @@ struct Node::State {
   [[nodiscard]] bool is_full() const { return space().free_bytes == 0; }
   [[nodiscard]] bool expects_room() const { return environment.clock.now() < room_expected_until; }
   [[nodiscard]] std::uint64_t room_for_rows() const { return disk.free_bytes + spare_bytes; }
+  [[nodiscard]] std::uint64_t queued_patches() const;
+  [[nodiscard]] bool keeps_history() const;
   [[nodiscard]] bool is_jammed() const;
   [[nodiscard]] bool is_cramped() const;  // It is a server, and will soon be full.
   [[nodiscard]] bool has_copier() const;  // A newcomer that is still copying the record.
@@ -34,6 +36,7 @@ struct Node::State {
   [[nodiscard]] bool is_member() const;
   void remove(Remove removal);
   [[nodiscard]] std::uint64_t room_for_peers() const;
+  void claim_room_for_history();
   void limit_volume();
 
   void receive_from_outsider(const Frame& frame);
@@ -82,8 +85,9 @@ struct Node::State {
   Pacer pacer;
 
   Commit frozen;
-  Segments::Space disk;           // As last measured.
-  std::uint64_t spare_bytes = 0;  // Inside the database.
+  Segments::Space disk;                   // As last measured.
+  std::uint64_t spare_bytes = 0;          // Inside the database.
+  std::uint64_t history_claim_bytes = 0;  // What retiring the queue may add to history.
   std::uint64_t max_stored_bytes = UINT64_MAX;
   Instant disk_measured;
   Instant work_due;

@@ -41,6 +41,7 @@ Instant Node::State::work(Effects& effects) {
     disk = environment.segments.space();
     disk_measured = now;
   }
+  claim_room_for_history();
   Instant wake = Instant::max();
   // All of these write, so they wait for a full buffer as any writer does.
   if (!copy.progress() && !logs.all().empty() && !is_congested()) {

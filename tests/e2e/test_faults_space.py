@@ -5,7 +5,6 @@ import os
 import random
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -106,10 +105,16 @@ def test_a_disk_full_of_names_can_still_be_emptied(cluster: Cluster):
 
         lima.start()
         oslo.wait_until_drained()
-        # History keeps the names, and must not take the room that ending it needs.
-        with suppress(OSError):
+        # History keeps the names, and must not take the room that ending it needs. Nor must
+        # the deletions that have yet to retire.
+        (disk.path / "filler").write_bytes(bytes(10 * MIB))
+        lima.stop()
+        with fails_with(errno.ENOSPC):
             for path in oslo.mount.iterdir():
                 path.unlink()
+        lima.start()
+        oslo.wait_until_drained()
+
         sitectl("set", oslo.state, "history", "0")
         wait_until(lambda: not oslo.status()["collecting"], "history to be swept")
         for path in oslo.mount.iterdir():
