@@ -57,7 +57,8 @@ TEST_CASE_METHOD(Ahead, "a reader does not wait for a task that has not begun") 
 }
 
 TEST_CASE_METHOD(Ahead, "damage that is met ahead counts only when the chunk is read") {
-  segments.flip_bit(kFirst, 8 * GENERATE(kSegmentHeaderBytes, 500));
+  const std::size_t at = GENERATE(0, 500);  // In its length, or in its box.
+  segments.flip_bit(kFirst, 8 * (kSegmentHeaderBytes + at));
   open(0);
   run_tasks();
   CHECK(rig->holds(id_of(0)));
