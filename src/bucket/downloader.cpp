@@ -34,7 +34,7 @@ Result<void> Downloader::fetch(S3& s3, const Depot::Range& range) {
   shelf_.trim();
   const Descriptor file(
       open(shelf_.file_of(range).c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
-  // libcurl hands over 16 KiB at a time, and the kernel takes long writes at a third of the cost.
+  // libcurl hands over 16 KiB at a time, and long, aligned writes cost the kernel far less.
   thread_local Bytes unwritten;
   bool is_kept = true;
   Result<void> outcome =

@@ -13,8 +13,8 @@ class Provider {
  public:
   virtual ~Provider() = default;
   [[nodiscard]] virtual bool has(const ChunkId& chunk) const = 0;
-  [[nodiscard]] virtual bool ask(
-      const Portion& portion) const = 0;  // False if it takes no more for now.
+  // False if it takes no more for now.
+  [[nodiscard]] virtual bool ask(const Portion& portion) const = 0;
   [[nodiscard]] virtual bool is_asked(const ChunkId& chunk) const = 0;
   [[nodiscard]] virtual bool is_lost(const ChunkId& chunk) const = 0;  // Asking again is no use.
 };
