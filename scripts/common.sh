@@ -10,9 +10,9 @@ cd "$root" || exit
 build_packages=(
   cmake g++ ninja-build pkgconf protobuf-c-compiler fuse3
   catch2 cppzmq-dev libabsl-dev libcivetweb-dev libcli11-dev libcurl4-openssl-dev libexpected-dev
-  libfmt-dev libfuse3-dev liblmdb-dev libprotobuf-c-dev libpugixml-dev libsodium-dev libspdlog-dev
-  libssl-dev libsystemd-dev libtomlplusplus-dev libxxhash-dev libzmq3-dev libzstd-dev
-  nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
+  libfmt-dev libfuse3-dev libjemalloc-dev liblmdb-dev libprotobuf-c-dev libpugixml-dev
+  libsodium-dev libspdlog-dev libssl-dev libsystemd-dev libtomlplusplus-dev libxxhash-dev
+  libzmq3-dev libzstd-dev nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
 )
 package_packages=(dpkg-dev file)
 test_packages=(

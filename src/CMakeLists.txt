@@ -18,4 +18,8 @@ patchfs_library(daemon daemon patchfs_mount patchfs_net patchfs_bucket prometheu
 
 add_executable(patchfsd daemon/main.cpp)
 target_link_libraries(patchfsd PRIVATE patchfs_daemon)
+# A call makes dozens of small strings. The sanitizers bring an allocator of their own.
+if(NOT PATCHFS_SANITIZE)
+  target_link_libraries(patchfsd PRIVATE PkgConfig::jemalloc)
+endif()
 target_compile_definitions(patchfsd PRIVATE PATCHFS_VERSION="${PROJECT_VERSION}")
