@@ -24,6 +24,7 @@ constexpr std::size_t padded(std::size_t length) {
   const std::size_t step = std::max<std::size_t>(16, std::bit_floor(length) / 32);
   return (length + step - 1) / step * step;
 }
+static_assert(padded(kMaxChunkBytes) == kMaxChunkBytes);
 static_assert(kFramingBytes + kSealingOverheadBytes + kPayloadOffset + padded(kMaxChunkBytes) <=
               kMaxSealedChunkBytes);
 
@@ -32,10 +33,11 @@ struct FreeContext {
   void operator()(ZSTD_DCtx* context) const { ZSTD_freeDCtx(context); }
 };
 
-Bytes pack(ByteView plain) {
+// Valid until this thread's next call.
+ByteView pack(ByteView plain) {
   thread_local const std::unique_ptr<ZSTD_CCtx, FreeContext> context(ZSTD_createCCtx());
   PATCHFS_ASSERT(context != nullptr);
-  Bytes packed(kPayloadOffset + ZSTD_compressBound(plain.size()), '\0');
+  thread_local Bytes packed(kPayloadOffset + ZSTD_compressBound(kMaxChunkBytes), '\0');
   char* const payload = packed.data() + kPayloadOffset;
   std::size_t length = ZSTD_compressCCtx(context.get(), payload, packed.size() - kPayloadOffset,
                                          plain.data(), plain.size(), kZstdLevel);
@@ -45,9 +47,8 @@ Bytes pack(ByteView plain) {
     length = plain.copy(payload, plain.size());
   }
   packed.replace(0, kPayloadOffset, make_key(encoding, static_cast<Length>(length)));
-  packed.resize(kPayloadOffset + length);
-  packed.resize(kPayloadOffset + padded(length));
-  return packed;
+  std::fill(payload + length, payload + padded(length), '\0');
+  return ByteView(packed).substr(0, kPayloadOffset + padded(length));
 }
 
 std::optional<Bytes> decompress(ByteView frame) {
@@ -83,12 +84,13 @@ std::optional<Bytes> open_box(const VolumeKey& key, ByteView sealed) {
 
 Bytes seal_chunk(const VolumeKey& key, const ChunkId& id, ByteView plain) {
   PATCHFS_ASSERT(plain.size() <= kMaxChunkBytes);
-  const Bytes box = key.seal(pack(plain), view(id));
+  const ByteView packed = pack(plain);
+  const std::size_t box_bytes = kSealingOverheadBytes + packed.size();
   Bytes sealed;
-  sealed.reserve(kFramingBytes + box.size());
-  put(sealed, static_cast<Length>(box.size()));
+  sealed.reserve(kFramingBytes + box_bytes);
+  put(sealed, static_cast<Length>(box_bytes));
   put(sealed, id);
-  put(sealed, box);
+  key.seal_onto(sealed, packed, view(id));
   put(sealed, checksum(sealed));
   return sealed;
 }

@@ -20,19 +20,20 @@ using Owned = std::unique_ptr<T, Free>;
 
 void must(int outcome) { PATCHFS_ASSERT(outcome == 1); }
 
-// The default context follows the host's openssl.cnf, which may leave out both algorithms.
+// The default context follows the host's openssl.cnf, which may leave out the cipher.
 OSSL_LIB_CTX* library() {
   static OSSL_LIB_CTX* const kOwn = OSSL_LIB_CTX_new();
   return kOwn;
 }
 
 Owned<EVP_MAC_CTX> new_hasher() {
-  const Owned<EVP_MAC> mac(EVP_MAC_fetch(library(), OSSL_MAC_NAME_BLAKE2BMAC, nullptr));
+  const Owned<EVP_MAC> mac(EVP_MAC_fetch(library(), OSSL_MAC_NAME_HMAC, nullptr));
   PATCHFS_ASSERT(mac != nullptr);
   Owned<EVP_MAC_CTX> hasher(EVP_MAC_CTX_new(mac.get()));
-  std::size_t size = sizeof(Hash);
-  const std::array settings{OSSL_PARAM_construct_size_t(OSSL_MAC_PARAM_SIZE, &size),
-                            OSSL_PARAM_construct_end()};
+  std::string digest = OSSL_DIGEST_NAME_SHA2_256;
+  const std::array settings{
+      OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, digest.data(), 0),
+      OSSL_PARAM_construct_end()};
   must(EVP_MAC_CTX_set_params(hasher.get(), settings.data()));
   return hasher;
 }
@@ -74,7 +75,7 @@ bool finish(EVP_CIPHER_CTX* cipher) {
 
 }  // namespace
 
-Hash blake2b(const Secret& key, ByteView bytes) {
+Hash hmac_sha256(const Secret& key, ByteView bytes) {
   thread_local const Owned<EVP_MAC_CTX> hasher = new_hasher();
   Hash hash{};
   std::size_t length = 0;

@@ -10,10 +10,11 @@
 namespace patchfs::bulk {
 
 using Nonce = Fixed<24>;
-using Hash = Fixed<16>;
+using Hash = Fixed<32>;
 constexpr std::size_t kTagBytes = 16;
 
-Hash blake2b(const Secret& key, ByteView bytes);
+// Where the processor has instructions for it, this is twice as fast as BLAKE2b.
+Hash hmac_sha256(const Secret& key, ByteView bytes);
 
 // XChaCha20-Poly1305. `encrypt` appends the cipher text and the tag to `out`.
 void encrypt(const Secret& key, const Nonce& nonce, ByteView plain, ByteView context, Bytes& out);

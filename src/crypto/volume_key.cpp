@@ -26,13 +26,11 @@ Nonce hashed_nonce(const Secret& key, ByteView bytes) {
 
 Nonce nonce_of(ByteView sealed) { return key_part<Nonce>(sealed, sizeof(kKeyNumber)); }
 
-Bytes encrypt(const Secret& key, const Nonce& nonce, ByteView plain, ByteView context) {
-  Bytes sealed;
-  sealed.reserve(kSealingOverheadBytes + plain.size());
-  put(sealed, kKeyNumber);
-  put(sealed, nonce);
-  bulk::encrypt(key, nonce, plain, context, sealed);
-  return sealed;
+void encrypt(const Secret& key, const Nonce& nonce, ByteView plain, ByteView context, Bytes& out) {
+  out.reserve(out.size() + kSealingOverheadBytes + plain.size());
+  put(out, kKeyNumber);
+  put(out, nonce);
+  bulk::encrypt(key, nonce, plain, context, out);
 }
 
 std::optional<Bytes> decrypt(const Secret& key, ByteView sealed, ByteView context) {
@@ -60,7 +58,9 @@ Bytes VolumeKey::seal_name(ByteView name) const {
   PATCHFS_ASSERT(sodium_pad(&length, block.data(), name.size(), kNameBlockBytes, block.size()) ==
                  0);
   const ByteView padded = view(block).substr(0, length);
-  return encrypt(name_key_, hashed_nonce(name_nonce_key_, padded), padded, {});
+  Bytes sealed;
+  encrypt(name_key_, hashed_nonce(name_nonce_key_, padded), padded, {}, sealed);
+  return sealed;
 }
 
 std::optional<Bytes> VolumeKey::open_name(ByteView sealed) const {
@@ -77,15 +77,23 @@ std::optional<Bytes> VolumeKey::open_name(ByteView sealed) const {
 }
 
 Bytes VolumeKey::seal(ByteView plain, ByteView context) const {
+  Bytes sealed;
+  seal_onto(sealed, plain, context);
+  return sealed;
+}
+
+void VolumeKey::seal_onto(Bytes& out, ByteView plain, ByteView context) const {
   Nonce nonce{};
   randombytes_buf(nonce.data(), nonce.size());
-  return encrypt(data_key_, nonce, plain, context);
+  encrypt(data_key_, nonce, plain, context, out);
 }
 
 std::optional<Bytes> VolumeKey::open(ByteView sealed, ByteView context) const {
   return decrypt(data_key_, sealed, context);
 }
 
-ChunkId VolumeKey::chunk_id(ByteView plain) const { return bulk::blake2b(chunk_id_key_, plain); }
+ChunkId VolumeKey::chunk_id(ByteView plain) const {
+  return key_part<ChunkId>(view(bulk::hmac_sha256(chunk_id_key_, plain)));
+}
 
 }  // namespace patchfs

@@ -29,6 +29,7 @@ class VolumeKey {
 
   // With a random nonce. Opening needs the same `context`.
   [[nodiscard]] Bytes seal(ByteView plain, ByteView context = {}) const;
+  void seal_onto(Bytes& out, ByteView plain, ByteView context) const;
   [[nodiscard]] std::optional<Bytes> open(ByteView sealed, ByteView context = {}) const;
 
   [[nodiscard]] ChunkId chunk_id(ByteView plain) const;

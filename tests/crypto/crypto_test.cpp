@@ -82,9 +82,8 @@ TEST_CASE_METHOD(Keys, "the bulk primitives give what libsodium's do") {
   const auto nonce = key_part<bulk::Nonce>("twenty-four nonce bytes.");
 
   bulk::Hash hash{};
-  crypto_generichash(hash.data(), hash.size(), raw(plain), plain.size(), secret.data(),
-                     secret.size());
-  CHECK(bulk::blake2b(secret, plain) == hash);
+  crypto_auth_hmacsha256(hash.data(), raw(plain), plain.size(), secret.data());
+  CHECK(bulk::hmac_sha256(secret, plain) == hash);
 
   Bytes expected(plain.size() + bulk::kTagBytes, '\0');
   crypto_aead_xchacha20poly1305_ietf_encrypt(raw(expected), nullptr, raw(plain), plain.size(),
@@ -118,13 +117,13 @@ TEST_CASE_METHOD(Keys, "two nodes' transport keys agree on a secret") {
   CHECK(oslo.public_key != lima.public_key);
 }
 
-// The BLAKE2b values come from Python's hashlib. A change to any is a change of format.
+// The BLAKE2b and HMAC values come from Python's hashlib. A change to any is a change of format.
 TEST_CASE_METHOD(Keys, "hashes and subkeys are those of the format") {
   CHECK(hex(view(chain(Digest{1}, "patch"))) ==
         "23126ba80c4e8f259d71c09d74ac57d601cf28d48fd11ce3c5fde41d99f9545c");
   CHECK(hex(view(key.chunker_seed())) ==
         "914df71a8dfc7e3f624575177ceeb164eceb5706860d4aeabd3d1f763f23a1d8");
-  CHECK(hex(view(key.chunk_id("chunk"))) == "ff727412813086b2a09f27ddd47e6c7c");
+  CHECK(hex(view(key.chunk_id("chunk"))) == "4aebc5cff0936b42e279a7c0eacc9980");
   CHECK(hex(key.seal_name("a").substr(0, kSealedHeaderBytes)) ==
         "00d399e61827258a4afc6051b64e31fd057b1b7102e882a4a7");
   CHECK(checksum("") == 0x2d06800538d394c2);
