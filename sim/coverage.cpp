@@ -57,6 +57,7 @@ constexpr auto kNames = std::to_array<std::string_view>({
     "crash while joining",
     "kernel cache withdrawn",
     "write to a deleted file",
+    "scattered write",
     "collection",
     "sequential run",
     "few neighbours",

@@ -40,6 +40,7 @@ enum class Event : std::uint8_t {
   crash_while_joining,
   withdrawal,
   write_to_deleted,
+  scattered_write,
   collection,
   sequential_run,
   few_neighbours,

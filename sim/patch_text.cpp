@@ -32,8 +32,9 @@ std::string text(const Create& create) {
 }
 
 std::string text(const Write& write) {
-  return fmt::format("write {} on {}: {} bytes at {}, size {}", text(write.inode), text(write.saw),
-                     write.length, write.offset, write.size);
+  return fmt::format("write {} on {}: {}{} bytes at {}, size {}", text(write.inode),
+                     text(write.saw), write.scattered ? "parts of " : "", write.length,
+                     write.offset, write.size);
 }
 
 std::string text(const Append& append) {

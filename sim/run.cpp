@@ -48,6 +48,7 @@ Tuning any_tuning(Random& random) {
   shrink(tuning.volume.tiny_bytes, 8, 0);
   shrink(tuning.volume.join_bytes, 200, 8);
   shrink(tuning.volume.join_delay, 10ms, 0ms);
+  shrink(tuning.volume.join_runs, 3, 1);
   shrink(tuning.volume.compare_bytes, 256, 16);
   shrink(tuning.volume.token_tenure, 5ms, 1ms);
   // A calm must not end before the tokens have returned.
@@ -149,8 +150,10 @@ class Run {
     ++report_.patches;
     if (witness_.trace.wants_detail()) witness_.trace.add_detail(describe(patch));
     if (std::holds_alternative<Tidy>(patch.change)) witness_.coverage.add_row(7);
-    if (const auto* write = std::get_if<Write>(&patch.change); write && issued.host < users_.size())
-      users_[issued.host].note_cut_in_series(*write);
+    if (const auto* write = std::get_if<Write>(&patch.change)) {
+      if (write->scattered) witness_.coverage.add(Event::scattered_write);
+      if (issued.host < users_.size()) users_[issued.host].note_cut_in_series(*write);
+    }
 
     if (patch.stamp.epoch > epoch_) witness_.coverage.add(Event::new_epoch);
     epoch_ = std::max(epoch_, patch.stamp.epoch);

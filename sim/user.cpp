@@ -276,7 +276,8 @@ void User::extend_series(const Bytes& before, std::uint64_t offset, ByteView byt
 
 // A series that outgrows one patch is cut where a chunk ends, which may be inside a write.
 void User::note_cut_in_series(const Write& write) {
-  if (!series_.writer || write.extents.empty() || write.offset < series_.offset) return;
+  if (!series_.writer || write.scattered || write.extents.empty() || write.offset < series_.offset)
+    return;
   const std::uint64_t length = write.offset + write.length - series_.offset;
   if (length >= series_.bytes.size()) return;
   Bytes start = series_.before;

@@ -197,7 +197,7 @@ bool Workload::poke() {
     const std::uint64_t beyond = random_.one_in(6) ? 40 : 0;
     std::uint64_t at = random_.between(0, std::min(size + beyond, kLargeFileBytes));
     return std::ranges::all_of(payloads(), [&](const Bytes& part) {
-      if (random_.one_in(4)) at = random_.between(0, at);
+      if (random_.one_in(2)) at = random_.between(0, std::min(at + size, kLargeFileBytes));
       return user_->write(file, std::exchange(at, at + part.size()), part);
     });
   });

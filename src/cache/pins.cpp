@@ -154,7 +154,8 @@ Pins::News Pins::news_of(const Patch& own) const {
   };
   std::visit(Overloaded{// With the extent that it has cut in two.
                         [&](const Write& write) {
-                          add_range(write.inode, write.offset, write.offset + write.length + 1);
+                          for (const auto& [from, until] : stretches_of(write))
+                            add_range(write.inode, from, until + 1);
                         },
                         [&](const Append& append) {
                           const std::uint64_t size = load<Version>(tree_, append.version).size;

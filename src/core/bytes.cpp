@@ -8,7 +8,7 @@ std::string hex(ByteView bytes) {
   return text;
 }
 
-Bytes just_after(ByteView key) { return Bytes(key) + '\0'; }
+Bytes just_after(ByteView key) { return make_key(key, std::uint8_t{0}); }
 
 Bytes end_of_prefix(ByteView prefix) {
   Bytes end(prefix.substr(0, prefix.find_last_not_of('\xff') + 1));

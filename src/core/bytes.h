@@ -87,10 +87,17 @@ void take(ByteView& in, Fixed<N>& bytes) {
   in.remove_prefix(N);
 }
 
+// No less than `put` appends.
+template <class T>
+std::size_t room_for(const T& part) {
+  if constexpr (std::is_convertible_v<T, ByteView>) return ByteView(part).size();
+  return sizeof(T);
+}
+
 template <class... Parts>
 Bytes make_key(const Parts&... parts) {
   Bytes key;
-  key.reserve((sizeof(Parts) + ...));
+  key.reserve((room_for(parts) + ...));
   (put(key, parts), ...);
   return key;
 }

@@ -24,6 +24,12 @@ Id copy_id(Id version, std::uint32_t copies) {
 // Stands in for a version that has been collected: empty, and in no body.
 Version lost_version() { return {.replaced = Replaced{}}; }
 
+// This spares a write at the end of a file the search for what it replaces.
+std::vector<Stretch> within(std::vector<Stretch> stretches, std::uint64_t size) {
+  for (Stretch& stretch : stretches) stretch.until = std::min(stretch.until, size);
+  return stretches;
+}
+
 Extents truncated(Extents extents, std::uint64_t size) {
   std::erase_if(extents, [&](const Extent& extent) { return extent.at >= size; });
   if (!extents.empty()) extents.back() = clipped(extents.back(), 0, size);
@@ -63,13 +69,12 @@ void Bodies::write(const Write& write) {
   Replaced undo{.by = patch_.id, .at = patch_.stamp};
 
   // A write that keeps nothing starts a new map, so it costs the same however large the file was.
-  const bool keeps_bytes = write.offset > 0 || write.length < std::min(seen.size, write.size);
+  const bool keeps_bytes =
+      write.scattered || write.offset > 0 || write.length < std::min(seen.size, write.size);
   if (in_place && keeps_bytes && seen.appends == write.saw.appends) {
-    const std::uint64_t end = std::min(write.offset + write.length, seen.size);
     next.map = seen.map;
-    undo.offset = write.offset;
-    undo.length = write.length;
-    undo.extents = remove_extents(tree_, next.map, write.offset, end);
+    undo.written = stretches_of(write);
+    undo.extents = remove_extents(tree_, next.map, within(undo.written, seen.size));
     std::ranges::move(remove_extents(tree_, next.map, write.size, seen.size),
                       std::back_inserter(undo.extents));
     next.filled = seen.filled - total_length(undo.extents);
@@ -77,8 +82,7 @@ void Bodies::write(const Write& write) {
     if (keeps_bytes) {
       const Extents kept = truncated(content_as_seen(tree_, seen, write.saw.appends), write.size);
       add_extents(tree_, next.map, kept);
-      const Extents over =
-          remove_extents(tree_, next.map, write.offset, write.offset + write.length);
+      const Extents over = remove_extents(tree_, next.map, stretches_of(write));
       next.filled = total_length(kept) - total_length(over);
     }
     undo.keeps_map = true;

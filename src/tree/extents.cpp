@@ -81,6 +81,13 @@ Extents remove_extents(Transaction& tree, Id map, std::uint64_t from, std::uint6
   return extents;
 }
 
+Extents remove_extents(Transaction& tree, Id map, std::span<const Stretch> stretches) {
+  Extents removed;
+  for (const auto& [from, until] : stretches)
+    std::ranges::move(remove_extents(tree, map, from, until), std::back_inserter(removed));
+  return removed;
+}
+
 void add_extents(Transaction& tree, Id map, std::span<const Extent> extents) {
   for (const Extent& extent : extents) tree.put(extent_key(map, extent.end()), encode(extent));
 }
@@ -107,7 +114,7 @@ Extents content_of(const View& tree, const Version& version) {
   for (; !undos.empty(); undos.pop_back(), shared_sizes.pop_back()) {
     const Replaced& undo = undos.back();
     remove_extents(scratch, map, shared_sizes.back(), UINT64_MAX);
-    remove_extents(scratch, map, undo.offset, undo.offset + undo.length);
+    remove_extents(scratch, map, undo.written);
     add_extents(scratch, map, undo.extents);
   }
   return read_extents(scratch, map, 0, version.size);

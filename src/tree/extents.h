@@ -25,6 +25,7 @@ std::uint64_t next_hole(const View& tree, const Version& version, std::uint64_t 
 
 // Makes a hole, and returns what was there.
 Extents remove_extents(Transaction& tree, Id map, std::uint64_t from, std::uint64_t until);
+Extents remove_extents(Transaction& tree, Id map, std::span<const Stretch> stretches);
 
 // Requires: they fall in holes.
 void add_extents(Transaction& tree, Id map, std::span<const Extent> extents);

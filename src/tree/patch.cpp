@@ -156,4 +156,14 @@ std::span<const Extent> extents_of(const Patch& patch) {
   return {};
 }
 
+std::vector<Stretch> stretches_of(const Write& write) {
+  if (!write.scattered) return {{write.offset, write.offset + write.length}};
+  std::vector<Stretch> stretches;
+  for (const Extent& extent : write.extents) {
+    if (stretches.empty() || stretches.back().until != extent.at) stretches.push_back({extent.at});
+    stretches.back().until = extent.end();
+  }
+  return stretches;
+}
+
 }  // namespace patchfs

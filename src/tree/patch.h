@@ -45,6 +45,12 @@ struct Extent {
 };
 using Extents = std::vector<Extent>;  // In order, without overlaps.
 
+struct Stretch {
+  std::uint64_t from = 0;
+  std::uint64_t until = 0;
+  PATCHFS_FIELDS(Stretch, from, until);
+};
+
 struct Saw {
   Id version;
   Marks appends;
@@ -87,7 +93,8 @@ struct Write {
   std::uint64_t length = 0;
   Extents extents;
   std::uint64_t size = 0;
-  PATCHFS_FIELDS(Write, inode, saw, offset, length, extents, size);
+  bool scattered = false;
+  PATCHFS_FIELDS(Write, inode, saw, offset, length, extents, size, scattered);
 };
 
 struct Append {
@@ -261,5 +268,8 @@ bool is_sealed_name(ByteView name);
 
 // The bytes that it writes.
 std::span<const Extent> extents_of(const Patch& patch);
+
+// The parts of the file that it replaces, in order.
+std::vector<Stretch> stretches_of(const Write& write);
 
 }  // namespace patchfs

@@ -80,11 +80,10 @@ struct Link {
 struct Replaced {
   Id by;
   Stamp at;
-  std::uint64_t offset = 0;
-  std::uint64_t length = 0;
+  std::vector<Stretch> written;
   Extents extents;
   bool keeps_map = false;
-  PATCHFS_FIELDS(Replaced, by, at, offset, length, extents, keeps_map);
+  PATCHFS_FIELDS(Replaced, by, at, written, extents, keeps_map);
 };
 
 struct Version {
@@ -159,7 +158,10 @@ template <class T>
 std::optional<T> find(const View& tree, Id id) {
   const std::optional<ByteView> value = tree.get(make_key(id, T::kKind));
   if (!value) return std::nullopt;
-  return decode_stored<T>(*value);
+  // The calls on one file read the same row again and again, and comparing is far quicker.
+  thread_local std::optional<std::pair<Bytes, T>> last;
+  if (!last || last->first != *value) last = {Bytes(*value), decode_stored<T>(*value)};
+  return last->second;
 }
 
 // A row that is absent reads as empty.

@@ -10,6 +10,8 @@ struct VolumeTuning {
   std::size_t tiny_bytes = 128;         // Up to this many ride in the patch.
   std::size_t join_bytes = 2 * kMiB;  // Adjacent writes are joined into one patch up to this size,
   Duration join_delay = std::chrono::milliseconds(100);  // and for this long.
+  // So are writes to this many places apart. More would make a footprint longer than a page.
+  std::size_t join_runs = 32;
   std::size_t compare_bytes = 1 * kMiB;  // Of a copy and its winner, between two calls.
   Duration token_patience = std::chrono::seconds(2);      // Of a lock that does not block.
   Duration token_tenure = std::chrono::milliseconds(25);  // For which a token stays, at least.

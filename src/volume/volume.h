@@ -6,6 +6,7 @@
 #include "core/result.h"
 #include "volume/bulletin.h"
 #include "volume/locks.h"
+#include "volume/name_sealer.h"
 #include "volume/recent_renames.h"
 #include "volume/snapshots.h"
 #include "volume/spelling.h"
@@ -169,6 +170,8 @@ class Volume {
   const Logs& logs_;
   const ChunkStore& chunks_;
   const VolumeKey& key_;
+  NameSealer file_names_{key_};
+  NameSealer xattr_names_{key_};
   Spelling spelling_;
   Files files_;
   Reader reader_;

@@ -93,7 +93,7 @@ Result<std::optional<Xattr>> Volume::find_xattr(FileId file, ByteView name) {
   if (known == nullptr) return fail(std::errc::no_such_file_or_directory);
   if (is_past(file)) PATCHFS_TRY(inode_of(file));
   if (name.empty() || name.size() > kMaxNameBytes) return fail(std::errc::result_out_of_range);
-  const auto row = files_.tree_of(*known).get(xattr_key(known->inode, key_.seal_name(name)));
+  const auto row = files_.tree_of(*known).get(xattr_key(known->inode, xattr_names_.seal(name)));
   return row ? std::optional(decode_stored<Xattr>(*row)) : std::nullopt;
 }
 
@@ -126,7 +126,7 @@ Result<void> Volume::set_xattr(FileId file, ByteView name, ByteView value, Xattr
   if (value.size() > kMaxXattrBytes) return fail(std::errc::argument_list_too_long);
   PATCHFS_TRY(check_changeable(file));
   if (full_) return fail(std::errc::no_space_on_device);
-  const Bytes sealed = key_.seal_name(name);
+  const Bytes sealed = xattr_names_.seal(name);
   writer_.issue(file, SetXattr{files_.find(file)->inode, sealed, key_.seal(value, sealed)});
   return {};
 }
@@ -136,7 +136,7 @@ Result<void> Volume::remove_xattr(FileId file, ByteView name) {
   PATCHFS_TRY(old);
   if (!*old) return fail(std::errc::no_message_available);
   PATCHFS_TRY(check_changeable(file));
-  writer_.issue(file, SetXattr{files_.find(file)->inode, key_.seal_name(name)});
+  writer_.issue(file, SetXattr{files_.find(file)->inode, xattr_names_.seal(name)});
   return {};
 }
 

@@ -88,6 +88,7 @@ Result<Pieces> Volume::read(FileId file, std::uint64_t offset, std::size_t lengt
 // tidied away, so the write brings it back.
 Result<void> Volume::prepare_to_write(FileId file) {
   PATCHFS_TRY(check_changeable(file));
+  if (writer_.holds_bytes_of(file)) return {};  // It is as the last write found it.
   const auto found = inode_of(file);
   PATCHFS_TRY(found);
   const auto& [known, inode] = *found;

@@ -26,7 +26,7 @@ Result<Volume::Slot> Volume::slot_of(FileId directory, ByteView name) {
   const Result<Id> parent = live_directory(directory);
   PATCHFS_TRY(parent);
   if (name.size() > kMaxNameBytes) return fail(std::errc::filename_too_long);
-  Slot slot{.place = {*parent, key_.seal_name(name)}};
+  Slot slot{.place = {*parent, file_names_.seal(name)}};
   slot.id = spelling_.find(slot.place, name);
   if (slot.id) slot.link = load<Link>(tree_, *slot.id);
   if (!slot.id && *parent == kRoot && name == kSnapshotsName)

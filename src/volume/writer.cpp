@@ -44,7 +44,7 @@ Call* Writer::held_for(FileId file) {
   return held_ && held_->file == file ? std::get_if<Call>(&held_->call) : nullptr;
 }
 
-void Writer::hold(FileId file, std::variant<Data, NewAttributes> call) {
+void Writer::hold(FileId file, std::variant<Runs, NewAttributes> call) {
   flush();
   held_ = {file, files_.find(file)->inode, clock_.wall(), clock_.now() + tuning_.join_delay,
            std::move(call)};
@@ -55,36 +55,26 @@ void Writer::hold(FileId file, std::variant<Data, NewAttributes> call) {
 void Writer::write(FileId file, std::optional<std::uint64_t> offset, ByteView bytes) {
   files_.spoil_others(file);
   issue_surplus();
-  Data* data = held_for<Data>(file);
-  const auto adjoins = [&](const Data& held) {
-    if (!offset || !held.offset) return offset == held.offset;
-    return *offset >= *held.offset && *offset - *held.offset <= held.bytes.size();
-  };
-  if (data == nullptr || !adjoins(*data)) {
-    hold(file, Data{offset, Bytes(bytes)});
+  Runs* runs = held_for<Runs>(file);
+  if (runs == nullptr || !runs->add(offset, bytes)) {
+    hold(file, Runs(offset, bytes));
     return;
   }
-  const std::size_t at = offset ? *offset - data->offset.value_or(0) : data->bytes.size();
-  data->in_order &= at == data->bytes.size();
-  data->bytes.replace(at, bytes.size(), bytes);
-  data->has_grown = true;
+  held_->has_grown = true;
   held_->time = clock_.wall();
 }
 
 // Not part of the write that brought it, so that hashing overlaps with the program's next write.
 void Writer::issue_surplus() {
-  Data* data = held_ ? std::get_if<Data>(&held_->call) : nullptr;
-  if (data == nullptr || !std::exchange(data->has_grown, false) ||
-      data->bytes.size() < tuning_.join_bytes)
-    return;
+  Runs* runs = held_ ? std::get_if<Runs>(&held_->call) : nullptr;
+  if (runs == nullptr || !std::exchange(held_->has_grown, false)) return;
+  if (runs->bytes() < tuning_.join_bytes && runs->all().size() < tuning_.join_runs) return;
 
   // The tail stays, so that where chunks end depends on the content alone. But an append is never
   // split, and a write that went back must not be seen before the tail that it followed.
-  const std::size_t issued = issue_data(*held_, *data, !data->offset || !data->in_order);
-  data->bytes.erase(0, issued);
-  if (data->offset) *data->offset += issued;
+  if (!runs->is_stream()) return flush();
+  runs->drop_front(issue_data(*held_, *runs, false));
   held_->due = clock_.now() + tuning_.join_delay;
-  if (data->bytes.empty()) held_.reset();
 }
 
 void Writer::set_attributes(FileId file, const NewAttributes& attributes) {
@@ -102,39 +92,52 @@ void Writer::set_attributes(FileId file, const NewAttributes& attributes) {
   held_->time = clock_.wall();
 }
 
-// Returns how many bytes it issued: all, or those up to the last boundary between chunks.
-std::size_t Writer::issue_data(const Held& held, const Data& data, bool whole) {
-  const std::uint64_t offset = data.offset.value_or(0);
+Extent Writer::store(std::uint64_t at, ByteView chunk, std::vector<ChunkId>& fresh) {
+  Extent extent{at, static_cast<std::uint32_t>(chunk.size())};
+  if (chunk.size() <= tuning_.tiny_bytes) {
+    extent.tiny = key_.seal(chunk);
+  } else {
+    const ChunkStore::Added added = chunks_.add(chunk);
+    extent.chunk = added.id;
+    if (added.fresh) fresh.push_back(added.id);
+  }
+  return extent;
+}
+
+// Returns how many bytes it issued: all, or those of a stream up to the last boundary between
+// chunks.
+std::size_t Writer::issue_data(const Held& held, const Runs& runs, bool whole) {
   Extents extents;
   std::vector<ChunkId> fresh;
-  std::size_t done = 0;
-  while (done < data.bytes.size()) {
-    const ByteView rest = ByteView(data.bytes).substr(done);
-    const ByteView part = rest.substr(0, chunker_.cut(rest));
-    if (!whole && part.size() == rest.size()) break;
-    Extent& extent = extents.emplace_back(offset + done, static_cast<std::uint32_t>(part.size()));
-    if (part.size() <= tuning_.tiny_bytes) {
-      extent.tiny = key_.seal(part);
-    } else {
-      const ChunkStore::Added added = chunks_.add(part);
-      extent.chunk = added.id;
-      if (added.fresh) fresh.push_back(added.id);
+  for (const Run& run : runs.all()) {
+    for (ByteView rest = run.bytes; !rest.empty();) {
+      const std::size_t length = chunker_.cut(rest);
+      if (!whole && length == rest.size()) break;
+      extents.push_back(store(run.end() - rest.size(), rest.substr(0, length), fresh));
+      rest.remove_prefix(length);
     }
-    done += part.size();
   }
+  const std::size_t done = total_length(extents);
   if (done == 0) return 0;
 
   const File* file = files_.find(held.file);
   const View& tree = file == nullptr ? queue_.tree() : files_.tree_of(*file);
   const auto inode = load<Inode>(tree, held.inode);
-  if (!data.offset) {
+  if (runs.are_appends()) {
     dispatch(held.file, Append{held.inode, inode.version, std::move(extents)}, held.time,
              std::move(fresh));
     return done;
   }
   const auto version = load<Version>(tree, inode.version);
-  Write write{held.inode, saw_of(inode, version), offset,
-              done,       std::move(extents),     std::max(version.size, offset + done)};
+  const std::uint64_t from = extents.front().at;
+  const std::uint64_t until = extents.back().end();
+  Write write{.inode = held.inode,
+              .saw = saw_of(inode, version),
+              .offset = from,
+              .length = until - from,
+              .extents = std::move(extents),
+              .size = std::max(version.size, until),
+              .scattered = done < until - from};
   dispatch(held.file, std::move(write), held.time, std::move(fresh));
   return done;
 }
@@ -142,8 +145,8 @@ std::size_t Writer::issue_data(const Held& held, const Data& data, bool whole) {
 void Writer::flush() {
   if (!held_) return;
   const Held held = *std::exchange(held_, std::nullopt);
-  if (const auto* data = std::get_if<Data>(&held.call)) {
-    issue_data(held, *data, true);
+  if (const auto* runs = std::get_if<Runs>(&held.call)) {
+    issue_data(held, *runs, true);
     return;
   }
   const auto& set = std::get<NewAttributes>(held.call);
@@ -162,25 +165,36 @@ std::optional<Instant> Writer::tick() {
   return held_ ? std::optional(held_->due) : std::nullopt;
 }
 
+bool Writer::holds_bytes_of(FileId file) const { return held_bytes() > 0 && held_->file == file; }
+
 std::size_t Writer::held_bytes() const {
-  const Data* data = held_ ? std::get_if<Data>(&held_->call) : nullptr;
-  return data == nullptr ? 0 : data->bytes.size();
+  const Runs* runs = held_ ? std::get_if<Runs>(&held_->call) : nullptr;
+  return runs == nullptr ? 0 : runs->bytes();
+}
+
+std::uint64_t Writer::replaced_bytes(Id inode, const Run& run) const {
+  if (!run.replaced_bytes) {
+    const View& tree = queue_.tree();
+    const Id map = load<Version>(tree, load<Inode>(tree, inode).version).map;
+    run.replaced_bytes = total_length(read_extents(tree, map, run.offset, run.end()));
+  }
+  return *run.replaced_bytes;
 }
 
 void Writer::amend(Id inode, Stat& stat) const {
   if (!held_ || held_->inode != inode) return;
   stat.ctime = held_->time;
-  if (const auto* data = std::get_if<Data>(&held_->call)) {
+  if (const auto* runs = std::get_if<Runs>(&held_->call)) {
     stat.mtime = held_->time;
-    const std::uint64_t from = data->offset.value_or(stat.size);
-    const std::uint64_t until = from + data->bytes.size();
-    if (from < stat.size) {
-      const View& tree = queue_.tree();
-      const Id map = load<Version>(tree, load<Inode>(tree, inode).version).map;
-      stat.filled_bytes -= total_length(read_extents(tree, map, from, until));
+    stat.filled_bytes += runs->bytes();
+    if (runs->are_appends()) {
+      stat.size += runs->bytes();
+      return;
     }
-    stat.filled_bytes += data->bytes.size();
-    stat.size = std::max(stat.size, until);
+    for (const Run& run : runs->all()) {
+      if (run.offset < stat.size) stat.filled_bytes -= replaced_bytes(inode, run);
+    }
+    stat.size = std::max(stat.size, runs->all().back().end());
     return;
   }
   const auto& set = std::get<NewAttributes>(held_->call);

@@ -6,6 +6,7 @@
 #include "chunks/chunker.h"
 #include "queue/queue.h"
 #include "volume/files.h"
+#include "volume/runs.h"
 #include "volume/tuning.h"
 
 namespace patchfs {
@@ -30,30 +31,28 @@ class Writer {
   // Flushes what has waited long enough. Returns when to call again, if anything is held.
   std::optional<Instant> tick();
 
+  [[nodiscard]] bool holds_bytes_of(FileId file) const;
   [[nodiscard]] std::size_t held_bytes() const;
   // Adds the effect of what is held.
   void amend(Id inode, Stat& stat) const;
 
  private:
-  struct Data {
-    std::optional<std::uint64_t> offset;
-    Bytes bytes;
-    bool in_order = true;  // Each write began where the last had ended.
-    bool has_grown = false;
-  };
   struct Held {
     FileId file{};
     Id inode;
     Time time;
     Instant due;
-    std::variant<Data, NewAttributes> call;
+    std::variant<Runs, NewAttributes> call;
+    bool has_grown = false;  // Since it was last checked for a surplus.
   };
 
   template <class Call>
   Call* held_for(FileId file);
-  void hold(FileId file, std::variant<Data, NewAttributes> call);
+  void hold(FileId file, std::variant<Runs, NewAttributes> call);
+  [[nodiscard]] std::uint64_t replaced_bytes(Id inode, const Run& run) const;
   void issue_surplus();
-  std::size_t issue_data(const Held& held, const Data& data, bool whole);
+  std::size_t issue_data(const Held& held, const Runs& runs, bool whole);
+  Extent store(std::uint64_t at, ByteView chunk, std::vector<ChunkId>& fresh);
   void dispatch(FileId id, Change change, Time time, std::vector<ChunkId> fresh = {});
 
   Queue& queue_;

@@ -119,6 +119,7 @@ class Inventor {
     write.length =
         write.extents.empty() ? input_.number() : write.extents.back().end() - write.offset;
     write.size = std::max(write.offset + write.length, input_.number());
+    write.scattered = write.size % 2 == 1;
     return write;
   }
 

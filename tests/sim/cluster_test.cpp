@@ -36,6 +36,39 @@ TEST_CASE_METHOD(TwoSites, "attributes are the same before and after a held writ
   CHECK(oslo.kernel().find("f")->stat.filled_bytes == 6);
 }
 
+TEST_CASE_METHOD(TwoSites, "writes to places apart make one patch, and leave what is between") {
+  write(oslo, "f", "0123456789");
+  const FileId file = oslo.kernel().open("f").value();
+  const std::uint64_t before = oslo.node().queue().state().record.patches;
+  REQUIRE(oslo.kernel().write(file, 12, "z"));
+  REQUIRE(oslo.kernel().write(file, 0, "a"));
+  CHECK(oslo.kernel().stat(file)->filled_bytes == 11);
+  REQUIRE(oslo.kernel().write(file, 8, "i"));
+  CHECK(oslo.kernel().stat(file)->filled_bytes == 11);
+  REQUIRE(oslo.kernel().write(file, 9, "jk"));
+  CHECK(oslo.kernel().stat(file)->filled_bytes == 12);
+  CHECK(oslo.kernel().stat(file)->size == 13);
+  oslo.kernel().close(file);
+  cluster.run_for(900ms);
+  CHECK(oslo.node().queue().state().record.patches == before + 1);
+  CHECK(lima.kernel().read_file("f") == "a1234567ijk" + Bytes(1, '\0') + "z");
+  CHECK(lima.kernel().find("f")->stat.filled_bytes == 12);
+}
+
+TEST_CASE_METHOD(TwoSites, "a scattered write that conflicts keeps the bytes that its author saw") {
+  write(oslo, "f", "0123456789");
+  cluster.partition({{&oslo}, {&lima}});
+  write(lima, "f", "other");
+  const FileId file = oslo.kernel().open("f").value();
+  REQUIRE(oslo.kernel().write(file, 0, "a"));
+  REQUIRE(oslo.kernel().write(file, 9, "j"));
+  oslo.kernel().close(file);
+  cluster.partition({{&oslo, &lima}});
+  cluster.sync();
+  CHECK(lima.kernel().read_file("f") == "a12345678j");
+  CHECK(lima.kernel().list("").value().size() == 2);
+}
+
 TEST_CASE_METHOD(TwoSites, "a directory's ctime holds still after its clock has gone back") {
   REQUIRE(oslo.kernel().make_directory("d"));
   oslo.set_wall({oslo.wall().seconds - 100});

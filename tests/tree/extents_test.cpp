@@ -23,9 +23,10 @@ struct Edited {
     return patch.id;
   }
 
-  void write(std::uint64_t offset, std::uint64_t length, Extents extents, std::uint64_t size) {
+  void write(std::uint64_t offset, std::uint64_t length, Extents extents, std::uint64_t size,
+             bool scattered = false) {
     const Saw saw{version, load<Version>(tree, version).appends};
-    version = add(Write{inode, saw, offset, length, std::move(extents), size});
+    version = add(Write{inode, saw, offset, length, std::move(extents), size, scattered});
   }
 
   [[nodiscard]] Bytes read(Id id) const {
@@ -54,7 +55,7 @@ TEST_CASE("every replaced version can be rebuilt, with its appends") {
     const std::uint64_t offset = random() % 30;
     const Bytes bytes(1 + random() % 12, static_cast<char>('0' + step));
     const auto length = static_cast<std::uint32_t>(bytes.size());
-    switch (random() % 5) {
+    switch (random() % 6) {
       case 0:
         now.resize(offset / 2 * (random() % 4));
         file.write(0, 0, {}, now.size());
@@ -68,6 +69,16 @@ TEST_CASE("every replaced version can be rebuilt, with its appends") {
         now.replace(offset, length, length, '\0');
         file.write(offset, length, {}, now.size());
         break;
+      case 3: {
+        const std::uint64_t second = offset + length + random() % 20;
+        now.resize(std::max(now.size(), second + length));
+        now.replace(offset, length, bytes).replace(second, length, bytes);
+        file.write(offset, second + length - offset,
+                   {{.at = offset, .length = length, .tiny = bytes},
+                    {.at = second, .length = length, .tiny = bytes}},
+                   now.size(), true);
+        break;
+      }
       default:
         now.resize(std::max(now.size(), offset + length));
         now.replace(offset, length, bytes);
