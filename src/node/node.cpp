@@ -142,9 +142,11 @@ bool Node::State::is_jammed() const {
   return queued >= kMinJammedPatches && (pacer.error() || room_for_rows() < needed);
 }
 
-// What the rows of other members' patches may take. The rest keeps commits working.
+// What the rows of other members' patches may take. The rest keeps commits working, also when
+// the queue retires into history.
 std::uint64_t Node::State::room_for_peers() const {
-  return room_for_rows() - std::min(room_for_rows(), reserve_of(disk.total_bytes) / 4);
+  const std::uint64_t kept = reserve_of(disk.total_bytes) / 4 + history_claim_bytes;
+  return room_for_rows() - std::min(room_for_rows(), kept);
 }
 
 void Node::State::limit_volume() {

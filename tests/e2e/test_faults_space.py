@@ -3,6 +3,7 @@
 import errno
 import os
 import random
+import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -144,6 +145,34 @@ def test_a_receiver_with_no_room_for_names_holds_them_back(cluster: Cluster):
         filler.unlink()
         oslo.sync()
         assert len(os.listdir(lima.mount)) == 15_000
+
+
+def test_a_receiver_takes_no_more_deletions_than_its_history_has_room_for(cluster: Cluster):
+    with small_disk(cluster, 64 * MIB) as disk:
+        oslo = cluster.found("oslo")
+        lima = cluster.join("lima", oslo, state=disk.state)
+        pune = cluster.join("pune", oslo)
+        for number in range(6000):
+            (oslo / str(number)).touch()
+            if number % 1000 == 0:
+                oslo.wait_until_drained()
+        converge(oslo, lima, pune)
+        filler = disk.path / "filler"
+        filler.write_bytes(bytes(shutil.disk_usage(disk.path).free - 10 * MIB))
+        wait_until(lambda: lima.status()["full"], "the disk to be measured")
+
+        pune.stop()
+        for path in oslo.mount.iterdir():
+            path.unlink()
+        wait_until(lambda: lima.status()["queue_patches"] > 1000, "deletions to queue")
+        assert "its disk is full" in sync_fails(oslo)
+        pune.start()
+        lima.wait_until_drained()
+        lima.restart()  # This fails if the last commit does not fit.
+
+        filler.unlink()
+        converge(oslo, lima, pune)
+        assert os.listdir(lima.mount) == []
 
 
 def test_a_full_receiver_fails_sync_and_catches_up_after_deletions(cluster: Cluster, disk: Disk):
