@@ -47,8 +47,12 @@ struct Peer {
   };
   std::optional<Sending> sending;
   std::vector<ChunkId> urgent;  // Asked for by its readers, and waiting for bandwidth or a depot.
-  std::map<NodeId, std::uint64_t> promises_sent;  // Their serials.
-  Report reported;                                // Whole.
+  struct SentPromise {
+    std::uint64_t serial = 0;
+    Instant at;
+  };
+  std::map<NodeId, SentPromise> promises_sent;
+  Report reported;  // Whole.
   bool wants_whole = false;
   bool awaits_answer = false;
 };

@@ -333,7 +333,10 @@ void Replicator::send_report(Peer& peer, Report report, bool beat) {
     return;
   }
   if (beat) {
-    peer.promises_sent.clear();
+    // They may have been lost. But the peer confirms one only with its next heartbeat.
+    std::erase_if(peer.promises_sent, [&](const auto& sent) {
+      return parts_.clock.now() - sent.second.at >= tuning_.heartbeat;
+    });
     if (peer.connected && peer.sending && peer.sending->outlet.sent() != peer.report.received) {
       post(peer, {peer.sending->outlet.probe()});
     }
@@ -354,7 +357,9 @@ void Replicator::send_promises(Peer& peer) {
     const Frontiers::Latest& latest = parts_.frontiers.latest(theirs.node);
     const std::uint64_t serial = own ? standing_.promise : latest.promise.serial;
     if (serial <= theirs.promise) continue;
-    if (std::exchange(peer.promises_sent[theirs.node], serial) == serial) continue;
+    Peer::SentPromise& sent = peer.promises_sent[theirs.node];
+    if (sent.serial == serial) continue;
+    sent = {serial, parts_.clock.now()};
     post(peer, {own ? standing_.signed_promise : latest.wire});
   }
 }
