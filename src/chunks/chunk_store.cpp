@@ -13,7 +13,7 @@ struct ChunkStore::State {
         key(volume_key),
         index(rows),
         ledger(rows),
-        log(ledger, segments, key, tuning.segment_bytes),
+        log(ledger, segments, key, delegate, tuning.segment_bytes),
         cache(tuning.cache_bytes),
         passing(tuning.cache_bytes / 8),
         opener(segments, key, std::move(delegate), tuning.cache_bytes),

@@ -42,7 +42,7 @@ class ChunkStore {
     ChunkId id;
     bool fresh;  // It was not here before.
   };
-  // Only hashes. The commit compresses and seals.
+  // Only hashes. Other threads compress and seal.
   Added add(ByteView plain);
   // Takes what a peer's `read_sealed` gave. Fails if it is damaged.
   Result<ChunkId> add_sealed(ByteView sealed);

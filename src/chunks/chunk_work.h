@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "chunks/chunk_rows.h"
-#include "crypto/volume_key.h"
+#include "chunks/sealer.h"
 #include "store/buffer.h"
 
 namespace patchfs {
@@ -58,11 +58,12 @@ struct WriteHead {
 struct ChunkWork {
   // Both threads read these, and neither changes them.
   Segments& segments;
-  const VolumeKey* key;
+
   std::size_t segment_bytes;
   ChunkBatch batch;
 
   // The committing thread's, from `freeze` until `thaw`.
+  Sealer sealer;  // Of the entries that are not sealed.
   WriteHead head;
   std::map<SegmentId, SegmentFill> fills;  // Of each segment that the commit may change.
   std::vector<SegmentId> unused;           // To remove after the commit. What is left is retried.

@@ -4,17 +4,13 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <deque>
-#include <functional>
 #include <memory>
 
 #include "chunks/chunk_rows.h"
+#include "chunks/delegate.h"
 #include "crypto/volume_key.h"
 
 namespace patchfs {
-
-// Runs a task on another thread, sooner or later or never, and not after the segments are gone.
-using Delegate = std::function<void(std::function<void()>)>;
-inline void never_run(const std::function<void()>& /*task*/) {}
 
 // It changes no outcome: a chunk that no thread has begun is opened by `take`, and one that fails
 // is left to an ordinary read, which finds out why.

@@ -6,8 +6,12 @@
 namespace patchfs {
 
 SegmentLog::SegmentLog(SegmentLedger& ledger, Segments& segments, const VolumeKey* key,
-                       std::size_t segment_bytes)
-    : ledger_(ledger), segments_(segments), key_(key), segment_bytes_(segment_bytes) {
+                       Delegate delegate, std::size_t segment_bytes)
+    : ledger_(ledger),
+      segments_(segments),
+      key_(key),
+      delegate_(std::move(delegate)),
+      segment_bytes_(segment_bytes) {
   // Only the newest can have been open.
   if (const std::optional<SegmentId> newest = ledger.newest()) {
     ledger.count_dead_tail(*newest, segments.size(*newest).value_or(0));
@@ -22,6 +26,14 @@ SegmentLog::SegmentLog(SegmentLedger& ledger, Segments& segments, const VolumeKe
     if (named == ledger.count() && segments.remove(segment)) continue;
     head_.next_number = std::max(head_.next_number, static_cast<std::uint64_t>(segment) + 1);
   }
+}
+
+void SegmentLog::add(ChunkBatch::Entry entry) {
+  if (!entry.sealed) sealer_.add(entry.id, entry.bytes);
+  next_.add(std::move(entry));
+  // While the committing thread keeps up, others would only take cores from the writer.
+  constexpr std::size_t kBacklogBytes = 10 * kMiB;
+  if (running_ && next_.memory_bytes() >= kBacklogBytes) sealer_.call_help();
 }
 
 const ChunkBatch::Entry* SegmentLog::find(const ChunkId& id) const {
@@ -50,9 +62,10 @@ ChunkWork& SegmentLog::freeze() {
   PATCHFS_ASSERT(!running_);
   leaving_bytes_ = dropped_bytes_;
   ChunkWork& work = running_.emplace(ChunkWork{.segments = segments_,
-                                               .key = key_,
+
                                                .segment_bytes = segment_bytes_,
                                                .batch = std::exchange(next_, {}),
+                                               .sealer = std::exchange(sealer_, {key_, delegate_}),
                                                .head = head_,
                                                .unused = std::exchange(unused_, {})});
   const auto lend = [&](SegmentId segment) { work.fills[segment] = ledger_.account(segment).fill; };

@@ -12,10 +12,10 @@ namespace patchfs {
 class SegmentLog {
  public:
   // Clears up after a crash, without reading any segment.
-  SegmentLog(SegmentLedger& ledger, Segments& segments, const VolumeKey* key,
+  SegmentLog(SegmentLedger& ledger, Segments& segments, const VolumeKey* key, Delegate delegate,
              std::size_t segment_bytes);
 
-  void add(ChunkBatch::Entry entry) { next_.add(std::move(entry)); }
+  void add(ChunkBatch::Entry entry);
   // In the next commit or the running one. Null if in neither.
   [[nodiscard]] const ChunkBatch::Entry* find(const ChunkId& id) const;
 
@@ -52,6 +52,8 @@ class SegmentLog {
   SegmentLedger& ledger_;
   Segments& segments_;
   const VolumeKey* key_;
+  Delegate delegate_;
+  Sealer sealer_{key_, delegate_};  // Of the next batch.
   std::size_t segment_bytes_;
 
   WriteHead head_;

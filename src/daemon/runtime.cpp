@@ -39,7 +39,7 @@ Result<void> Runtime::start(const NodeSettings& settings) {
   auto committer = Committer::open();
   PATCHFS_TRY(committer);
   committer_ = *std::move(committer);
-  stored_->crew().start();
+  stored_->start_crew();
   auto control = ControlServer::open(directory_.path(), requests_, clock());
   PATCHFS_TRY(control);
   control_ = *std::move(control);
@@ -62,15 +62,28 @@ Result<void> Runtime::run_until(absl::FunctionRef<bool()> done) {
 
 std::span<const epoll_event> Runtime::wait(Instant deadline, Instant now) {
   if (deadline > now && vigil_.is_due()) {
-    std::span<const epoll_event> events;
-    for (const Instant end = now + Vigil::kLength; events.empty() && now < end;
-         now = clock().now()) {
-      events = poller_.wait(now, now);
-    }
-    vigil_.ended(events.empty());
-    if (!events.empty()) return events;
+    const std::span<const epoll_event> events = poller_.wait(now, now);
+    const bool is_busy = !events.empty() || serve_next_call(now + Vigil::kLength);
+    vigil_.ended(!is_busy);
+    if (is_busy) return events;
   }
   return poller_.wait(deadline, now);
+}
+
+// It reads the device itself, which finds a call sooner than asking the poller first.
+bool Runtime::serve_next_call(Instant deadline) {
+  while (mount_ && clock().now() < deadline) {
+    if (serve_mount()) return true;
+  }
+  return false;
+}
+
+// False if nothing has happened.
+bool Runtime::serve_mount() {
+  const Mount::Served served = mount_->serve();
+  if (served == Mount::Served::requests) vigil_.note_call();
+  if (served == Mount::Served::unmounted) drop_mount();
+  return served != Mount::Served::nothing;
 }
 
 Result<void> Runtime::work_until(absl::FunctionRef<bool()> work) {
@@ -82,8 +95,7 @@ Result<void> Runtime::work_until(absl::FunctionRef<bool()> work) {
 
 Result<void> Runtime::handle(int fd) {
   if (mount_ && fd == mount_->fd()) {
-    vigil_.note_call();
-    if (!mount_->serve()) drop_mount();
+    serve_mount();
   } else if (mount_ && fd == mount_->event_fd()) {
     const Result<void> outcome = mount_->on_event();
     if (!outcome) drop_mount();

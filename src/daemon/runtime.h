@@ -64,6 +64,8 @@ class Runtime {
 
   void step();
   std::span<const epoll_event> wait(Instant deadline, Instant now);
+  bool serve_next_call(Instant deadline);
+  bool serve_mount();
   Result<void> handle(int fd);
   void receive_frames();
   void drop_mount();

@@ -22,7 +22,9 @@ class StoredNode {
   [[nodiscard]] Node& node() { return node_; }
   [[nodiscard]] const Identity& identity() const { return identity_; }
   [[nodiscard]] BucketSegments& segments() { return *segments_; }
-  [[nodiscard]] Crew& crew() { return crew_; }
+  void start_crew() {
+    if (key_) crew_.start();  // All its work needs the key.
+  }
   [[nodiscard]] const Clock& clock() const { return clock_; }
 
  private:

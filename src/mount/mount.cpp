@@ -37,7 +37,7 @@ struct Mount::Parts {
 
   // Runs the request, unless it must wait.
   bool try_handle(Message message);
-  bool serve(bool ends_at_read);
+  Served serve(bool ends_at_read);
 
   Context context;
   std::optional<Session> session;
@@ -71,15 +71,20 @@ bool Mount::Parts::try_handle(Message message) {
   return true;
 }
 
-bool Mount::Parts::serve(bool ends_at_read) {
+Mount::Served Mount::Parts::serve(bool ends_at_read) {
+  Served served = Served::nothing;
   for (int i = 0; i < kRequestsPerTurn && !backlog->is_full(); ++i) {
     const Result<Message> message = session->receive();
-    if (!message) return message.error().code == std::errc::resource_unavailable_try_again;
+    if (!message) {
+      return message.error().code == std::errc::resource_unavailable_try_again ? served
+                                                                               : Served::unmounted;
+    }
+    served = Served::requests;
     context.timer.begin(*message);
     if (!try_handle(*message)) backlog->hold(*message);
     if (ends_at_read && message->is_read()) break;
   }
-  return true;
+  return served;
 }
 
 Result<Shield> Mount::prepare(const std::filesystem::path& path) {
@@ -122,7 +127,9 @@ bool Mount::wants_requests() const { return !parts_->backlog->is_full(); }
 
 // Reading ahead is planned in steps, so one follows each read. But the step that shows a change
 // must not overtake the pages that its withdrawal wrote back.
-bool Mount::serve() { return parts_->serve(/*ends_at_read=*/!parts_->coherence.is_withdrawing()); }
+Mount::Served Mount::serve() {
+  return parts_->serve(/*ends_at_read=*/!parts_->coherence.is_withdrawing());
+}
 
 int Mount::event_fd() const { return parts_->notifier.event_fd(); }
 
@@ -139,7 +146,7 @@ void Mount::after_step(const Effects& effects) {
   parts_->is_step_due = read || unlocked || handled;
   // The pages that a drop wrote back may still be queued, in the kernel or here.
   if (parts_->unconfirmed_drops == 0 || !parts_->backlog->empty()) return;
-  if (!parts_->serve(/*ends_at_read=*/false)) return;
+  if (parts_->serve(/*ends_at_read=*/false) == Served::unmounted) return;
   parts_->is_step_due = true;
   for (; parts_->unconfirmed_drops > 0 && parts_->backlog->empty(); --parts_->unconfirmed_drops)
     parts_->context.volume.note_dropped();

@@ -47,8 +47,9 @@ class Mount {
   [[nodiscard]] int fd() const;
   // False while too many writes are held back. It may change in serve() and after_step().
   [[nodiscard]] bool wants_requests() const;
-  // Handles a bounded number of the requests that are ready. False once unmounted from outside.
-  [[nodiscard]] bool serve();
+  // Handles a bounded number of the requests that are ready.
+  enum class Served : std::uint8_t { nothing, requests, unmounted };  // The last is from outside.
+  [[nodiscard]] Served serve();
 
   [[nodiscard]] int event_fd() const;
   // The kernel has dropped what it was told to. After an error the mount must be destroyed.

@@ -8,7 +8,7 @@ namespace patchfs {
 struct VolumeTuning {
   std::size_t chunk_bytes = 64 * kKiB;  // On average. A power of two, from 16 to 64 KiB.
   std::size_t tiny_bytes = 128;         // Up to this many ride in the patch.
-  std::size_t join_bytes = 2 * kMiB;  // Adjacent writes are joined into one patch up to this size,
+  std::size_t join_bytes = 1 * kMiB;  // Adjacent writes are joined into one patch up to this size,
   Duration join_delay = std::chrono::milliseconds(100);  // and for this long.
   // So are writes to this many places apart. More would make a footprint longer than a page.
   std::size_t join_runs = 32;

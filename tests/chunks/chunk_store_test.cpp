@@ -19,10 +19,7 @@ using Ids = std::vector<ChunkId>;
 
 constexpr std::errc kNotHere = std::errc::resource_unavailable_try_again;
 constexpr ChunkTuning kTuning{.segment_bytes = 64 * kKiB, .cache_bytes = 0};
-constexpr SegmentId kFirst{1};
 
-Bytes plain(std::uint64_t number) { return noise(number, 1000); }
-ChunkId id_of(std::uint64_t number) { return test_key().chunk_id(plain(number)); }
 Bytes sealed(std::uint64_t number) { return seal_chunk(test_key(), id_of(number), plain(number)); }
 
 std::vector<ByteView> pieces(const Chunker& chunker, ByteView bytes) {

@@ -11,13 +11,8 @@
 namespace patchfs {
 namespace {
 
-constexpr std::uint32_t kBytes = 1000;
 constexpr int kChunks = 200;
 constexpr ChunkTuning kTuning{.segment_bytes = 64 * kKiB, .cache_bytes = 64 * kKiB};
-constexpr SegmentId kFirst{1};
-
-Bytes plain(std::uint64_t number) { return noise(number, kBytes); }
-ChunkId id_of(std::uint64_t number) { return test_key().chunk_id(plain(number)); }
 
 void fill(Rig& rig) {
   for (int i = 0; i < kChunks; ++i) rig.keep(plain(i));
@@ -27,7 +22,7 @@ void fill(Rig& rig) {
 struct Ahead {
   Ahead() { fill(rig); }
 
-  void open(int number, std::uint32_t bytes = kBytes) {
+  void open(int number, std::uint32_t bytes = kPlainBytes) {
     REQUIRE(rig->open_ahead(id_of(number), bytes, UINT64_MAX));
     rig->start_opening();
   }
@@ -78,10 +73,10 @@ TEST_CASE_METHOD(Ahead, "a chunk that moves before its task runs is read from it
 
 TEST_CASE_METHOD(Ahead, "what is opened ahead is bounded, and given up if no one reads it") {
   open(0);
-  CHECK_FALSE(rig->open_ahead(id_of(1), kBytes, kBytes));
+  CHECK_FALSE(rig->open_ahead(id_of(1), kPlainBytes, kPlainBytes));
   for (int i = 2; i < kChunks; ++i) REQUIRE(rig.reads(plain(i)));
   CHECK_FALSE(rig->is_open(id_of(0)));
-  CHECK(rig->open_ahead(id_of(1), kBytes, kBytes));
+  CHECK(rig->open_ahead(id_of(1), kPlainBytes, kPlainBytes));
 }
 
 TEST_CASE_METHOD(Ahead, "a chunk of which little is wanted is not kept ahead") {
@@ -101,7 +96,7 @@ TEST_CASE("readers race the threads that open ahead, and get the right bytes") {
   fill(rig);
   constexpr int kLead = 4;
   for (int i = 0; i < kChunks; ++i) {
-    REQUIRE(rig->open_ahead(id_of((i + kLead) % kChunks), kBytes, UINT64_MAX));
+    REQUIRE(rig->open_ahead(id_of((i + kLead) % kChunks), kPlainBytes, UINT64_MAX));
     rig->start_opening();
     REQUIRE(rig.reads(plain(i)));
   }

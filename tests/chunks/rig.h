@@ -23,6 +23,12 @@ inline const VolumeKey& test_key() {
   return key;
 }
 
+constexpr SegmentId kFirst{1};
+constexpr std::uint32_t kPlainBytes = 1000;
+
+inline Bytes plain(std::uint64_t number) { return noise(number, kPlainBytes); }
+inline ChunkId id_of(std::uint64_t number) { return test_key().chunk_id(plain(number)); }
+
 class Rig {
  public:
   Rig(Database& database, Segments& segments, ChunkTuning tuning,
@@ -81,14 +87,14 @@ class Rig {
     }
   }
 
-  ChunkId keep(ByteView plain) {
-    const ChunkId id = chunks_->add(plain).id;
+  ChunkId keep(ByteView bytes) {
+    const ChunkId id = chunks_->add(bytes).id;
     chunks_->retain(id);
     return id;
   }
-  bool reads(ByteView plain) {
-    const auto read = chunks_->read(test_key().chunk_id(plain));
-    return read && **read == plain;
+  bool reads(ByteView bytes) {
+    const auto read = chunks_->read(test_key().chunk_id(bytes));
+    return read && **read == bytes;
   }
 
  private:

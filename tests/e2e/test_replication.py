@@ -147,6 +147,25 @@ def test_a_newcomer_gets_a_volume_that_holds_data(cluster: Cluster):
     assert snapshot(lima.mount) == written
 
 
+def test_writes_all_over_a_file_arrive_and_leave_the_rest(pair: Pair):
+    oslo, lima, _ = pair
+    chance = random.Random(0)
+    expected = bytearray(noise(2 * MIB))
+    (oslo / "image").write_bytes(expected)
+    with (oslo / "image").open("r+b", buffering=0) as file:
+        for _ in range(2000):
+            at = chance.randrange(len(expected))
+            block = chance.randbytes(chance.choice([1, 100, 4 * KIB, 20 * KIB]))
+            os.pwrite(file.fileno(), block, at)
+            expected[at : at + len(block)] = block
+            assert os.fstat(file.fileno()).st_blocks == -(-len(expected) // 512)
+    oslo.sync()
+    oslo.restart()
+    for site in oslo, lima:
+        is_right = (site / "image").read_bytes() == expected
+        assert is_right, site.name
+
+
 @pytest.mark.parametrize("resumed_by", ["join", "patchfsd"])
 def test_an_interrupted_join_resumes(cluster: Cluster, resumed_by: str):
     oslo = cluster.found("oslo", delay="100ms")
