@@ -143,10 +143,17 @@ bool Node::State::is_jammed() const {
 }
 
 // What the rows of other members' patches may take. The rest keeps commits working, also when
-// the queue retires into history.
-std::uint64_t Node::State::room_for_peers() const {
-  const std::uint64_t kept = reserve_of(disk.total_bytes) / 4 + history_claim_bytes;
-  return room_for_rows() - std::min(room_for_rows(), kept);
+// the queue retires into history. But only retiring ends that claim, so what it waits for may use
+// it.
+Node::State::PeersRoom Node::State::room_for_peers() const {
+  const std::uint64_t room =
+      room_for_rows() - std::min(room_for_rows(), reserve_of(disk.total_bytes) / 4);
+  const std::uint64_t unclaimed = room - std::min(room, history_claim_bytes);
+  const bool is_short = unclaimed < kRowBytesPerPatch && room >= kRowBytesPerPatch;
+  const std::optional<NodeId> laggard = is_short ? frontiers.laggard() : std::nullopt;
+  if (!laggard) return {unclaimed};
+  // A removed member's log ends by patches in all the others.
+  return {room, logs.all().at(*laggard).removal ? std::nullopt : laggard};
 }
 
 void Node::State::limit_volume() {

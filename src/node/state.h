@@ -35,7 +35,11 @@ struct Node::State {
   [[nodiscard]] std::optional<NodeId> steward() const;
   [[nodiscard]] bool is_member() const;
   void remove(Remove removal);
-  [[nodiscard]] std::uint64_t room_for_peers() const;
+  struct PeersRoom {
+    std::uint64_t bytes = 0;
+    std::optional<NodeId> only;  // The log that it is for.
+  };
+  [[nodiscard]] PeersRoom room_for_peers() const;
   void claim_room_for_history();
   void limit_volume();
 

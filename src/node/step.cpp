@@ -1,15 +1,12 @@
 // What a node does by itself: showing, retiring, promising, collecting and committing.
 #include <algorithm>
 
+#include "node/reserve.h"
 #include "node/state.h"
 
 namespace patchfs {
 
 namespace {
-
-// What a patch can cost on disk, with the pages that it dirties, once it is held and once shown.
-constexpr std::uint64_t kRowsPerWireByte = 16;
-constexpr std::uint64_t kRowBytesPerPatch = 16 * kKiB;
 
 constexpr std::uint64_t kShowsPerRetirement = 8;
 
@@ -64,11 +61,11 @@ Instant Node::State::work(Effects& effects) {
     wake = std::min(wake, make_promise());
     if (showed || retired || compacted || has_new_company) wake = now;
   }
-  wake = std::min(wake,
-                  replicator.send({is_congested(), is_full(), room_for_peers() / kRowsPerWireByte,
-                                   cache && !cache->has_room_to_keep(),
-                                   cache ? cache->unsent().first_patch().value_or(0) : 0},
-                                  effects.sends));
+  wake = std::min(
+      wake, replicator.send({is_congested(), is_full(), room_for_peers().bytes / kRowsPerWireByte,
+                             cache && !cache->has_room_to_keep(),
+                             cache ? cache->unsent().first_patch().value_or(0) : 0},
+                            effects.sends));
   list_contacts(effects);
   std::erase_if(answers, [&](auto& answer) {
     if (answer.first <= pacer.durable()) effects.sends.push_back(std::move(answer.second));
@@ -98,7 +95,9 @@ bool Node::State::show_patches(Effects& effects) {
     fetcher.hurry(chunk);
     return false;
   };
-  const Queue::Progress progress = queue.prepare(at_hand, room_for_peers() / kRowBytesPerPatch);
+  const PeersRoom room = room_for_peers();
+  const Queue::Progress progress =
+      queue.prepare(at_hand, {room.bytes / kRowBytesPerPatch, room.only});
   if (progress != Queue::Progress::ready) return progress == Queue::Progress::working;
 
   if (!volume) {

@@ -10,7 +10,9 @@
 namespace patchfs {
 
 struct Tuning {
-  std::size_t buffer_bytes = 32 * kMiB;  // Writers wait while this much is ready to commit.
+  // Writers wait while this much is ready to commit. Chunks that are sealed early take as much
+  // again.
+  std::size_t buffer_bytes = 32 * kMiB;
   Duration commit_delay = std::chrono::milliseconds(1);        // When the disk is idle.
   Duration max_commit_delay = std::chrono::milliseconds(200);  // When it is busy.
   // A depot gets a segment that is not full after it was idle, or open, for this long.

@@ -1,5 +1,7 @@
 #include "queue/intake.h"
 
+#include <algorithm>
+
 #include "queue/membership.h"
 
 namespace patchfs {
@@ -15,7 +17,8 @@ const Patch* Intake::admissible(NodeId node, ChunkTest at_hand) {
   const std::uint64_t number = reached(node) + 1;
   const Log& log = logs_.all().at(node);
   if (number > std::min(log.held, log.end.value_or(log.held))) return nullptr;
-  if (log.removal && !includes(wanted_, {node, number})) return nullptr;
+  const bool is_left_out = log.removal || allowance_.only.value_or(node) != node;
+  if (is_left_out && !includes(wanted_, {node, number})) return nullptr;
   std::optional<Patch>& next = cursors_[node].next;
   if (!next) next = logs_.patch(node, number);
   for (const Mark need : next->needs) {
@@ -43,12 +46,13 @@ const Patch* Intake::earliest(ChunkTest at_hand) {
 
 std::size_t Intake::admit(std::size_t limit, ChunkTest at_hand, Repair& repair) {
   std::size_t count = 0;
-  for (; count < limit; ++count) {
+  for (; count < limit && allowance_.load > 0; ++count) {
     const Patch* first = earliest(at_hand);
     if (first == nullptr) break;
     const Stamp stamp = first->stamp;
     const std::uint64_t number = first->id.number;
     repair.add(stamp, number);
+    allowance_.load -= std::clamp<std::size_t>(extents_of(*first).size(), 1, allowance_.load);
     bytes_ += weight_of(*first, logs_.encoded(stamp.node, number));
     if (Membership::concerns(*first)) about_members_.push_back(*first);
     for (const Mark need : first->needs) advance(implied_, need);

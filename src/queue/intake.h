@@ -12,12 +12,19 @@ namespace patchfs {
 // Whether a patch that refers to this chunk may be shown.
 using ChunkTest = absl::FunctionRef<bool(const ChunkId&)>;
 
+// What a node that is short of room can show.
+struct Allowance {
+  // In patches, where a write counts once for each extent, as those dirty pages of their own.
+  std::size_t load = SIZE_MAX;
+  std::optional<NodeId> only;  // This log, and what it needs of the others.
+};
+
 // A set of patches to be shown together. A patch is admitted only with all that its author had
 // seen, and with its bytes. A removed node's is admitted only when another needs it. The earliest
 // go first, since they make the most work for later ones.
 class Intake {
  public:
-  explicit Intake(const Logs& logs) : logs_(logs) {}
+  Intake(const Logs& logs, const Allowance& allowance) : logs_(logs), allowance_(allowance) {}
 
   // Admits up to `limit` more to `repair`, and returns how many.
   std::size_t admit(std::size_t limit, ChunkTest at_hand, Repair& repair);
@@ -44,6 +51,7 @@ class Intake {
   const Patch* earliest(ChunkTest at_hand);
 
   const Logs& logs_;
+  Allowance allowance_;  // What is left of it.
   std::map<NodeId, Cursor> cursors_;
   std::vector<Patch> about_members_;
   Marks wanted_;   // What the patches at the heads of the logs need and lack.

@@ -111,16 +111,16 @@ Result<void> Queue::receive(const Batch& batch) {
   return {};
 }
 
-Queue::Progress Queue::prepare(ChunkTest at_hand, std::size_t max_patches) {
+Queue::Progress Queue::prepare(ChunkTest at_hand, const Allowance& allowance) {
   if (!upcoming_) {
     const auto waits = [](const auto& log) { return log.second.has_unshown(); };
     if (std::ranges::none_of(logs_.all(), waits)) return Progress::idle;
-    upcoming_ = std::make_unique<Upcoming>(rows_, logs_, state_.record.settled);
+    upcoming_ = std::make_unique<Upcoming>(rows_, logs_, state_.record.settled, allowance);
   }
   auto& [intake, repair, admitting] = *upcoming_;
   if (admitting) {
     // Admitting a patch costs far less than applying it.
-    const std::size_t limit = std::max(std::min(admit_limit_, max_patches), intake.patches());
+    const std::size_t limit = std::max(admit_limit_, intake.patches());
     const std::size_t slice = std::min(10 * tuning_.slice_patches, limit - intake.patches());
     admitting = intake.admit(slice, at_hand, repair) == slice && intake.patches() < limit;
     if (admitting) return Progress::working;

@@ -70,7 +70,7 @@ class Queue {
 
   // Held patches are prepared in slices, and then shown all at once.
   enum class Progress : std::uint8_t { idle, working, ready };
-  Progress prepare(ChunkTest at_hand, std::size_t max_patches = SIZE_MAX);
+  Progress prepare(ChunkTest at_hand, const Allowance& allowance = {});
   // These require that `prepare` has said ready since the last `show`. `catch_up` takes in what was
   // issued since then, and is required before the others.
   void catch_up();
@@ -101,8 +101,8 @@ class Queue {
 
  private:
   struct Upcoming {
-    Upcoming(const Rows& rows, const Logs& logs, const Stamp& settled)
-        : intake(logs), repair(rows, logs, settled) {}
+    Upcoming(const Rows& rows, const Logs& logs, const Stamp& settled, const Allowance& allowance)
+        : intake(logs, allowance), repair(rows, logs, settled) {}
 
     Intake intake;
     Repair repair;

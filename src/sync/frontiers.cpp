@@ -120,6 +120,14 @@ Stamp Frontiers::settled() const {
   return settled;
 }
 
+std::optional<NodeId> Frontiers::laggard() const {
+  for (const auto& [node, log] : logs_.all()) {
+    const bool goes_on = std::max(log.held, latest(node).promise.position) > log.shown;
+    if ((goes_on || log.removal) && bound(node) <= queue_.state().record.settled) return node;
+  }
+  return std::nullopt;
+}
+
 void Frontiers::advance() {
   const Stamp& settled = queue_.state().record.settled;
   Stamp horizon = settled;

@@ -38,6 +38,10 @@ class Frontiers {
   // The least bound: nothing can be inserted through here, so these patches may retire.
   [[nodiscard]] Stamp settled() const;
 
+  // A member that nothing more can retire without, and whose log is known to go on or is yet to
+  // end.
+  [[nodiscard]] std::optional<NodeId> laggard() const;
+
   // Moves the next two on.
   void advance();
   // Every member has settled this, and all that they made before they had is retired here. No peer

@@ -147,7 +147,10 @@ def test_a_receiver_with_no_room_for_names_holds_them_back(cluster: Cluster):
         assert len(os.listdir(lima.mount)) == 15_000
 
 
-def test_a_receiver_takes_no_more_deletions_than_its_history_has_room_for(cluster: Cluster):
+@pytest.mark.parametrize("absentee_writes", [False, True])
+def test_a_receiver_takes_no_more_deletions_than_its_history_has_room_for(
+    cluster: Cluster, absentee_writes: bool
+):
     with small_disk(cluster, 64 * MIB) as disk:
         oslo = cluster.found("oslo")
         lima = cluster.join("lima", oslo, state=disk.state)
@@ -166,13 +169,17 @@ def test_a_receiver_takes_no_more_deletions_than_its_history_has_room_for(cluste
             path.unlink()
         wait_until(lambda: lima.status()["queue_patches"] > 1000, "deletions to queue")
         assert "its disk is full" in sync_fails(oslo)
+        oslo.stop()
         pune.start()
-        lima.wait_until_drained()
+        if absentee_writes:  # Then nothing retires until lima has taken this too.
+            (pune / "late").touch()
+        oslo.start()
+        wait_until(lambda: lima.status()["queue_patches"] < 100, "the deletions to retire")
         lima.restart()  # This fails if the last commit does not fit.
 
         filler.unlink()
         converge(oslo, lima, pune)
-        assert os.listdir(lima.mount) == []
+        assert os.listdir(lima.mount) == ["late"] * absentee_writes
 
 
 def test_a_full_receiver_fails_sync_and_catches_up_after_deletions(cluster: Cluster, disk: Disk):
