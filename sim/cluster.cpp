@@ -26,6 +26,8 @@ bool is_at_rest(const std::optional<CacheStatus>& cache) {
 
 bool is_idle(const Host* host, bool is_whole) {
   if (host->is_committing() || host->is_removing()) return false;
+  // A request that was lost is made again only after seconds, and its bytes may show up a twin.
+  if (is_whole && host->inspect().awaits_bytes()) return false;
   const Status status = host->inspect().status();
   return status.queue_patches == 0 && status.waiting_patches == 0 && status.kept_patches == 0 &&
          (!is_whole || (status.chunks.missing_chunks == 0 && is_at_rest(status.cache))) &&

@@ -264,6 +264,8 @@ std::shared_ptr<void> Node::hold_retirement() {
   return hold;
 }
 
+bool Node::awaits_bytes() const { return state_->fetcher.awaits_urgent(); }
+
 const Queue& Node::queue() const { return state_->queue; }
 
 const Logs& Node::logs() const { return state_->logs; }

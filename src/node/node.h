@@ -116,7 +116,8 @@ class Node {
   [[nodiscard]] bool is_congested() const;
   // Hold back calls that write file data: this cache is making room for it.
   [[nodiscard]] bool awaits_room() const;
-  [[nodiscard]] bool can_fetch() const;  // A peer is connected, or there is a depot.
+  [[nodiscard]] bool can_fetch() const;     // A peer is connected, or there is a depot.
+  [[nodiscard]] bool awaits_bytes() const;  // That it has asked a peer for, to read them.
   Result<void> resize_cache(std::uint64_t bytes);
   // Zero is no limit. Of the traffic with other sites, each way; and of the file data here.
   void set_limits(std::uint64_t bytes_per_second, std::uint64_t stored_bytes);

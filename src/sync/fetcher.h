@@ -30,6 +30,7 @@ class Fetcher {
   void want(const ChunkId& chunk, std::uint32_t bytes);
   // Whether another `want` would be sent at once.
   [[nodiscard]] bool has_room() const;
+  [[nodiscard]] bool awaits_urgent() const { return urgent_flying_ > 0; }
   [[nodiscard]] std::uint64_t wanted_bytes() const { return wanted_bytes_; }
   [[nodiscard]] bool is_asked(const ChunkId& chunk) const {
     return asks_.contains(chunk) ||
