@@ -248,7 +248,8 @@ class Site:
         def is_up() -> bool:
             assert process.poll() is None, f"the daemon of {self.name} ended:\n{self.log()}"
             if mount:
-                return answers(self.mount) and is_mounted(self.mount)
+                # The first rules out a stale mount, but the bare directory answers too.
+                return answers(self.mount) and is_mounted(self.mount) and answers(self.mount)
             return run("sitectl", "status", self.state).returncode == 0
 
         wait_until(is_up, f"the daemon of {self.name}")
