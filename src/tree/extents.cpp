@@ -46,7 +46,10 @@ void scan_extents(const View& tree, Id map, std::uint64_t from, std::uint64_t un
 
 Extents read_extents(const View& tree, Id map, std::uint64_t from, std::uint64_t until) {
   Extents extents = overlapping(tree, map, from, until);
-  for (Extent& extent : extents) extent = clipped(std::move(extent), from, until);
+  for (Extent& extent : extents) {
+    extent = clipped(std::move(extent), from, until);
+    from = extent.end();  // A peer's colliding ids may have made them overlap.
+  }
   return extents;
 }
 

@@ -115,5 +115,14 @@ TEST_CASE("a huge file is emptied in one step and collected in many") {
   CHECK_FALSE(first_grave(file.tree, {}, kEndOfTime));
 }
 
+TEST_CASE("extents that overlap in their map are read without overlaps") {
+  MemoryTree tree;
+  const Id map{1, 1};
+  add_extents(tree, map,
+              Extents{{.at = 2, .length = 1}, {.at = 4, .length = 2}, {.at = 2, .length = 6}});
+  CHECK(read_extents(tree, map, 0, 10) ==
+        Extents{{.at = 2, .length = 1}, {.at = 4, .length = 2}, {.at = 6, .length = 2, .skip = 4}});
+}
+
 }  // namespace
 }  // namespace patchfs
