@@ -43,11 +43,19 @@ Bytes end_of_prefix(ByteView prefix);
 inline void put(Bytes& out, ByteView bytes) { out.append(bytes); }
 
 template <std::unsigned_integral T>
-void put(Bytes& out, T value) {
-  std::array<char, sizeof(T)> digits{};
-  for (std::size_t i = 0; i < sizeof(T); ++i) {
-    digits[i] = static_cast<char>(value >> (8 * (sizeof(T) - 1 - i)));
-  }
+void put_digits(char*& out, T value) {
+#pragma GCC unroll 8
+  for (std::size_t i = 1; i <= sizeof(T); ++i)
+    out[i - 1] = static_cast<char>(value >> (8 * (sizeof(T) - i)));
+  out += sizeof(T);
+}
+
+// Several at once cost little more than one.
+template <std::unsigned_integral... T>
+void put(Bytes& out, T... values) {
+  std::array<char, (sizeof(T) + ...)> digits{};
+  char* next = digits.data();
+  (put_digits(next, values), ...);
   out.append(digits.data(), digits.size());
 }
 
@@ -55,6 +63,7 @@ template <std::unsigned_integral T>
 void take(ByteView& in, T& value) {
   PATCHFS_ASSERT(in.size() >= sizeof(T));
   std::uint64_t sum = 0;
+#pragma GCC unroll 8
   for (std::size_t i = 0; i < sizeof(T); ++i) sum = sum << 8 | static_cast<std::uint8_t>(in[i]);
   value = static_cast<T>(sum);
   in.remove_prefix(sizeof(T));

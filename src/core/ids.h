@@ -45,19 +45,14 @@ struct Stamp {
 
 constexpr Stamp kEndOfTime{UINT32_MAX, UINT64_MAX, NodeId{UINT64_MAX}};
 
-inline void put(Bytes& out, Id id) {
-  put(out, id.incarnation);
-  put(out, id.number);
-}
+inline void put(Bytes& out, Id id) { put(out, id.incarnation, id.number); }
 inline void take(ByteView& in, Id& id) {
   take(in, id.incarnation);
   take(in, id.number);
 }
 
 inline void put(Bytes& out, const Stamp& stamp) {
-  put(out, stamp.epoch);
-  put(out, stamp.time_ns);
-  put(out, stamp.node);
+  put(out, stamp.epoch, stamp.time_ns, static_cast<std::uint64_t>(stamp.node));
 }
 inline void take(ByteView& in, Stamp& stamp) {
   take(in, stamp.epoch);
