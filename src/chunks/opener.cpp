@@ -1,6 +1,7 @@
 #include "chunks/opener.h"
 
 #include <mutex>
+#include <thread>
 
 #include "chunks/sealed_chunk.h"
 
@@ -11,22 +12,32 @@ namespace {
 constexpr std::uint64_t kBatchBytes = 512 * kKiB;
 // A chunk of which less is wanted is not kept, so that `unread_bytes` bounds the memory.
 constexpr std::size_t kLeastWantedShare = 4;
+// A thread that is this far ahead lets others go first after each chunk, or the reader would wait
+// for a core through a whole batch. It must not when it is behind: on a busy machine it would never
+// catch up.
+constexpr std::uint64_t kAmpleBytes = 3 * kMiB;
 
 }  // namespace
 
 class Opener::Task {
  public:
-  Task(Segments& segments, const VolumeKey& key, const ChunkId& id, const ChunkLocation& at,
+  Task(std::shared_ptr<Common> common, const ChunkId& id, const ChunkLocation& at,
        std::uint32_t bytes)
-      : segments_(segments), key_(key), id_(id), at_(at), bytes_(bytes) {}
+      : common_(std::move(common)), id_(id), at_(at), bytes_(bytes) {}
+  ~Task() {
+    if (has_run_) common_->ahead_bytes -= bytes_;
+  }
 
   [[nodiscard]] std::uint32_t bytes() const { return bytes_; }
 
-  void run() {
+  // Returns how far ahead of the readers that leaves the threads, or 0 if it was too late.
+  std::uint64_t run() {
     const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock) return;
+    if (!lock) return 0;
     open();
     if (plain_ && plain_->size() > kLeastWantedShare * bytes_) plain_.reset();
+    has_run_ = true;
+    return common_->ahead_bytes += bytes_;
   }
 
   std::optional<Bytes> take() {
@@ -38,23 +49,23 @@ class Opener::Task {
  private:
   void open() {
     if (std::exchange(is_tried_, true)) return;
-    const Result<Bytes> sealed = segments_.read_local(at_.segment, at_.offset, at_.length);
-    if (sealed && intact_chunk_id(*sealed) == id_) plain_ = open_chunk(key_, *sealed);
+    const Result<Bytes> sealed = common_->segments.read_local(at_.segment, at_.offset, at_.length);
+    if (sealed && intact_chunk_id(*sealed) == id_) plain_ = open_chunk(*common_->key, *sealed);
   }
 
-  Segments& segments_;
-  const VolumeKey& key_;
+  const std::shared_ptr<Common> common_;
   const ChunkId id_;
   const ChunkLocation at_;
   const std::uint32_t bytes_;
 
   std::mutex mutex_;
   bool is_tried_ = false;
+  bool has_run_ = false;
   std::optional<Bytes> plain_;
 };
 
 void Opener::add(const ChunkId& id, const ChunkLocation& at, std::uint32_t bytes) {
-  const auto task = std::make_shared<Task>(segments_, *key_, id, at, bytes);
+  const auto task = std::make_shared<Task>(common_, id, at, bytes);
   PATCHFS_ASSERT(tasks_.emplace(id, task).second);
   ends_.emplace_back(read_bytes_ + life_bytes_, id);
   unstarted_.push_back(task);
@@ -68,7 +79,8 @@ void Opener::start() {
   unstarted_bytes_ = 0;
   delegate_([batch = std::exchange(unstarted_, {})] {
     for (const std::weak_ptr<Task>& wanted : batch) {
-      if (const std::shared_ptr<Task> task = wanted.lock()) task->run();
+      const std::shared_ptr<Task> task = wanted.lock();
+      if (task && task->run() >= kAmpleBytes) std::this_thread::yield();
     }
   });
 }

@@ -3,6 +3,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <atomic>
 #include <deque>
 #include <memory>
 
@@ -17,7 +18,9 @@ namespace patchfs {
 class Opener {
  public:
   Opener(Segments& segments, const VolumeKey* key, Delegate delegate, std::uint64_t life_bytes)
-      : segments_(segments), key_(key), delegate_(std::move(delegate)), life_bytes_(life_bytes) {}
+      : common_(new Common{segments, key}),
+        delegate_(std::move(delegate)),
+        life_bytes_(life_bytes) {}
 
   // Requires: it does not have it. `bytes` is how much of it will be read.
   void add(const ChunkId& id, const ChunkLocation& at, std::uint32_t bytes);
@@ -32,11 +35,16 @@ class Opener {
   void note_read(std::size_t bytes);
 
  private:
+  // To all tasks, which may outlive the opener.
+  struct Common {
+    Segments& segments;
+    const VolumeKey* key;
+    std::atomic<std::uint64_t> ahead_bytes = 0;  // Opened by other threads, and not yet taken.
+  };
   class Task;
   std::shared_ptr<Task> extract(const ChunkId& id);
 
-  Segments& segments_;
-  const VolumeKey* key_;
+  std::shared_ptr<Common> common_;
   Delegate delegate_;
   std::uint64_t life_bytes_;
 
