@@ -58,7 +58,6 @@ struct WriteHead {
 struct ChunkWork {
   // Both threads read these, and neither changes them.
   Segments& segments;
-
   std::size_t segment_bytes;
   ChunkBatch batch;
 

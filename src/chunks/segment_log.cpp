@@ -62,7 +62,6 @@ ChunkWork& SegmentLog::freeze() {
   PATCHFS_ASSERT(!running_);
   leaving_bytes_ = dropped_bytes_;
   ChunkWork& work = running_.emplace(ChunkWork{.segments = segments_,
-
                                                .segment_bytes = segment_bytes_,
                                                .batch = std::exchange(next_, {}),
                                                .sealer = std::exchange(sealer_, {key_, delegate_}),

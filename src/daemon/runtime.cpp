@@ -53,15 +53,15 @@ Result<void> Runtime::run_until(absl::FunctionRef<bool()> done) {
   for (step(); !done(); step()) {
     const Instant now = clock().now();
     const Instant wake = std::min({wake_, transport_wake_, now + std::chrono::seconds(1)});
-    for (const epoll_event& event : wait(wake, now)) PATCHFS_TRY(handle(event.data.fd));
+    for (const epoll_event& event : serve_or_wait(wake, now)) PATCHFS_TRY(handle(event.data.fd));
     // If it fell due during the wait, the next turn comes at once.
     if (transport_wake_ <= now) receive_frames();
   }
   return {};
 }
 
-std::span<const epoll_event> Runtime::wait(Instant deadline, Instant now) {
-  if (deadline > now && vigil_.is_due()) {
+std::span<const epoll_event> Runtime::serve_or_wait(Instant deadline, Instant now) {
+  if (deadline > now && takes_requests_ && vigil_.is_due()) {
     const std::span<const epoll_event> events = poller_.wait(now, now);
     const bool is_busy = !events.empty() || serve_next_call(now + Vigil::kLength);
     vigil_.ended(!is_busy);

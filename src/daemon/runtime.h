@@ -63,7 +63,7 @@ class Runtime {
   void time_calls();
 
   void step();
-  std::span<const epoll_event> wait(Instant deadline, Instant now);
+  std::span<const epoll_event> serve_or_wait(Instant deadline, Instant now);
   bool serve_next_call(Instant deadline);
   bool serve_mount();
   Result<void> handle(int fd);

@@ -47,8 +47,8 @@ class Mount {
   [[nodiscard]] int fd() const;
   // False while too many writes are held back. It may change in serve() and after_step().
   [[nodiscard]] bool wants_requests() const;
-  // Handles a bounded number of the requests that are ready.
   enum class Served : std::uint8_t { nothing, requests, unmounted };  // The last is from outside.
+  // Handles a bounded number of the requests that are ready.
   [[nodiscard]] Served serve();
 
   [[nodiscard]] int event_fd() const;

@@ -120,9 +120,8 @@ Queue::Progress Queue::prepare(ChunkTest at_hand, const Allowance& allowance) {
   auto& [intake, repair, admitting] = *upcoming_;
   if (admitting) {
     // Admitting a patch costs far less than applying it.
-    const std::size_t limit = std::max(admit_limit_, intake.patches());
-    const std::size_t slice = std::min(10 * tuning_.slice_patches, limit - intake.patches());
-    admitting = intake.admit(slice, at_hand, repair) == slice && intake.patches() < limit;
+    const std::size_t slice = std::min(10 * tuning_.slice_patches, admit_limit_ - intake.patches());
+    admitting = intake.admit(slice, at_hand, repair) == slice && intake.patches() < admit_limit_;
     if (admitting) return Progress::working;
     if (intake.patches() == 0) {
       upcoming_.reset();
