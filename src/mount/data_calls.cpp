@@ -12,18 +12,20 @@ namespace {
 
 // A handle is a number of its own, and this bit if it goes past the page cache.
 constexpr std::uint64_t kDirect = 1;
-constexpr std::size_t kSmallFileBytes = 256 * kKiB;
 
 // This saves the round trip of a read, and that for the attributes which a read makes the kernel
 // forget. It takes the pages' locks, but with no other handle no request can be holding one.
-void hand_over_pages(Context& context, FileId file) {
-  if (context.coherence.is_withdrawing()) return;
-  std::optional<Bytes> bytes = context.volume.read_at_first_open(file, kSmallFileBytes);
-  if (!bytes) return;
-  fuse_bufvec pages{.count = 1, .buf = {{.size = bytes->size(), .mem = bytes->data()}}};
-  fuse_lowlevel_notify_store(context.session, static_cast<fuse_ino_t>(file), 0, &pages,
+void hand_over(Context& context, const std::optional<Volume::Offer>& offer) {
+  if (!offer) return;
+  const std::vector<ByteView>& pieces = offer->bytes.views();
+  const Bytes joined = pieces.size() == 1 ? Bytes() : offer->bytes.joined();
+  const ByteView bytes = pieces.size() == 1 ? pieces.front() : joined;
+  // libfuse only reads it.
+  fuse_bufvec pages{.count = 1,
+                    .buf = {{.size = bytes.size(), .mem = const_cast<char*>(bytes.data())}}};
+  fuse_lowlevel_notify_store(context.session, static_cast<fuse_ino_t>(offer->file), 0, &pages,
                              FUSE_BUF_NO_SPLICE);
-  context.coherence.cached_pages(file);
+  context.coherence.cached_pages(offer->file);
 }
 
 void on_open(Context& context, Request request, fuse_ino_t file, fuse_file_info* handle) {
@@ -37,8 +39,12 @@ void on_open(Context& context, Request request, fuse_ino_t file, fuse_file_info*
     return request.refuse(kLookAgain);
   }
   if (!request.accepts(opened)) return;
-  if ((handle->flags & (O_ACCMODE | O_DIRECT)) == O_RDONLY) hand_over_pages(context, FileId{file});
+  const bool hands_over =
+      (handle->flags & (O_ACCMODE | O_DIRECT)) == O_RDONLY && !context.coherence.is_withdrawing();
+  if (hands_over) hand_over(context, context.volume.offer_opened(FileId{file}));
   fuse_reply_open(request.take(), handle);
+  // While the program reads this one.
+  if (hands_over) hand_over(context, context.volume.offer_next(FileId{file}));
 }
 
 void on_release(Context& context, Request request, fuse_ino_t file, fuse_file_info* handle) {

@@ -26,7 +26,8 @@ struct File {
   Id inode;
   std::uint64_t lookups = 0;
   std::uint32_t opens = 0;
-  bool was_offered = false;        // Whole, at an open.
+  FileId next_listed{};            // The small file that followed it in the last listing.
+  bool was_offered = false;        // Whole, to the kernel.
   bool was_read = false;           // Since it was opened.
   std::unique_ptr<Orphan> orphan;  // While it is open and has no name.
   std::unique_ptr<Vintage> vintage;

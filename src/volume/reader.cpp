@@ -12,12 +12,14 @@ Result<std::shared_ptr<const Bytes>> Reader::source_of(const Extent& extent) {
 }
 
 Result<Pieces> Reader::read(const View& tree, const Version& version, std::uint64_t offset,
-                            std::size_t length) {
+                            std::size_t length, Effort effort) {
   Pieces pieces;
   if (offset >= version.size) return pieces;
   length = std::min(length, version.size - offset);
   bool waiting = false;
   for (const Extent& extent : read_extents(tree, version.map, offset, offset + length)) {
+    if (effort == Effort::opened_chunks && extent.chunk && !chunks_.is_open(*extent.chunk))
+      return fail(std::errc::operation_canceled);
     const auto source = source_of(extent);
     if (!source && source.error().code == std::errc::resource_unavailable_try_again) {
       fetch_(extent.chunk.value_or(ChunkId{}));

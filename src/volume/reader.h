@@ -12,6 +12,8 @@ namespace patchfs {
 class Reader {
  public:
   using Fetch = std::function<void(const ChunkId&)>;
+  // With the latter, a read fails at a chunk that is neither open nor about to be opened ahead.
+  enum class Effort : std::uint8_t { any, opened_chunks };
 
   Reader(ChunkStore& chunks, const VolumeKey& key, Fetch fetch)
       : chunks_(chunks), key_(key), fetch_(std::move(fetch)) {}
@@ -19,7 +21,7 @@ class Reader {
   // Short only at the end of the version. If chunks are not here, asks for all of them and fails
   // with resource_unavailable_try_again.
   Result<Pieces> read(const View& tree, const Version& version, std::uint64_t offset,
-                      std::size_t length);
+                      std::size_t length, Effort effort = Effort::any);
 
  private:
   Result<std::shared_ptr<const Bytes>> source_of(const Extent& extent);

@@ -30,10 +30,16 @@ class Volume {
     Buffer& rows;
     Locks::Company company;
   };
+  struct Offer {
+    FileId file{};
+    Pieces bytes;
+  };
+  static constexpr std::size_t kSmallFileBytes = 256 * kKiB;
+
   Volume(const Parts& parts, const VolumeTuning& tuning);
 
   Result<Found> lookup(FileId directory, ByteView name);
-  Found lookup(const Listed& listed) { return found(listed.inode); }  // While it is visited.
+  Found lookup(const Listed& listed);  // While it is visited.
   void forget(FileId file, std::uint64_t lookups);
   // From `offset`, 0 at first, while `visit` returns true; with "." and "..". `visit` may look up.
   Result<void> list(FileId directory, std::uint64_t offset,
@@ -58,9 +64,12 @@ class Volume {
   Result<void> open(FileId file);
   void close(FileId file, std::uint64_t handle = 0);  // The handle is as in a Lock.
 
-  // All the bytes of a file that has just been opened, and by no one else. Only once for each
-  // FileId, and only if they are few and cost no more to read now than later.
-  std::optional<Bytes> read_at_first_open(FileId file, std::size_t limit_bytes);
+  // All the bytes of a small file that has just been opened, and by no one else. Only once for each
+  // FileId, and only if they cost no more to read now than later.
+  std::optional<Offer> offer_opened(FileId file);
+  // The same for the small file after it in the listing, if no one has that open and its chunks
+  // are opened ahead in any case.
+  std::optional<Offer> offer_next(FileId file);
   // Once before each read, however often that is tried.
   void will_read(FileId file, std::uint64_t offset, std::size_t length);
   // Short only at the end of the file. Fails with resource_unavailable_try_again if bytes are being
@@ -158,7 +167,9 @@ class Volume {
   Result<std::optional<Xattr>> find_xattr(FileId file, ByteView name);
 
   Result<Content> content_of(FileId file);
-  Result<Pieces> read(const Content& content, std::uint64_t offset, std::size_t length);
+  Result<Pieces> read(const Content& content, std::uint64_t offset, std::size_t length,
+                      Reader::Effort effort);
+  std::optional<Offer> offer(FileId file, Reader::Effort effort);
   Result<void> prepare_to_write(FileId file);
   void recreate(FileId file);
   void revive(FileId file);
@@ -183,6 +194,7 @@ class Volume {
   RecentRenames renames_;
   Watcher* watcher_ = nullptr;
   std::vector<Reading> readings_;
+  FileId last_listed_{};
   std::uint64_t opens_ = 0;
   bool full_ = false;
   bool cache_full_ = false;

@@ -51,24 +51,38 @@ Result<Volume::Content> Volume::content_of(FileId file) {
   return Content{known->inode, &tree, std::move(inode), std::move(version)};
 }
 
-Result<Pieces> Volume::read(const Content& content, std::uint64_t offset, std::size_t length) {
-  Result<Pieces> bytes = reader_.read(*content.tree, content.version, offset, length);
+Result<Pieces> Volume::read(const Content& content, std::uint64_t offset, std::size_t length,
+                            Reader::Effort effort) {
+  Result<Pieces> bytes = reader_.read(*content.tree, content.version, offset, length, effort);
   if (bytes && content.tree == &tree_)
     readings_.push_back(
         {content.id, offset, bytes->size(), offset + length >= content.version.size});
   return bytes;
 }
 
-std::optional<Bytes> Volume::read_at_first_open(FileId file, std::size_t limit_bytes) {
-  File* known = files_.find(file);
+std::optional<Volume::Offer> Volume::offer(FileId file, Reader::Effort effort) {
   // A cache fetches, and keeps, only what is really read.
-  if (watcher_ != nullptr || std::exchange(known->was_offered, true) || known->opens > 1)
-    return std::nullopt;
+  if (watcher_ != nullptr) return std::nullopt;
   const Result<Content> content = content_of(file);
-  if (!content || content->version.size == 0 || content->version.size > limit_bytes)
+  if (!content || content->version.size == 0 || content->version.size > kSmallFileBytes)
     return std::nullopt;
-  const Result<Pieces> bytes = read(*content, 0, limit_bytes);
-  return bytes ? std::optional(bytes->joined()) : std::nullopt;
+  Result<Pieces> bytes = read(*content, 0, kSmallFileBytes, effort);
+  if (!bytes) return std::nullopt;
+  files_.find(file)->was_offered = true;
+  return Offer{file, *std::move(bytes)};
+}
+
+std::optional<Volume::Offer> Volume::offer_opened(FileId file) {
+  File* known = files_.find(file);
+  if (std::exchange(known->was_offered, true) || known->opens > 1) return std::nullopt;
+  return offer(file, Reader::Effort::any);
+}
+
+std::optional<Volume::Offer> Volume::offer_next(FileId file) {
+  const FileId next = std::exchange(files_.find(file)->next_listed, {});
+  const File* known = files_.find(next);
+  if (known == nullptr || known->was_offered || known->opens > 0) return std::nullopt;
+  return offer(next, Reader::Effort::opened_chunks);
 }
 
 void Volume::will_read(FileId file, std::uint64_t offset, std::size_t length) {
@@ -81,7 +95,7 @@ void Volume::will_read(FileId file, std::uint64_t offset, std::size_t length) {
 
 Result<Pieces> Volume::read(FileId file, std::uint64_t offset, std::size_t length) {
   return content_of(file).and_then(
-      [&](const Content& content) { return read(content, offset, length); });
+      [&](const Content& content) { return read(content, offset, length, Reader::Effort::any); });
 }
 
 // A write to a file that a user deleted stays in its orphan. But no user deleted a file that was

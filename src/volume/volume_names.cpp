@@ -58,11 +58,21 @@ Result<Found> Volume::lookup(FileId directory, ByteView name) {
   return slot.map([&](const Slot& taken) { return found(taken.link.inode); });
 }
 
+Found Volume::lookup(const Listed& listed) {
+  const Found entry = found(listed.inode);
+  if (!S_ISREG(entry.stat.mode) || entry.stat.size == 0 || entry.stat.size > kSmallFileBytes)
+    return entry;
+  if (File* last = files_.find(std::exchange(last_listed_, entry.file)))
+    last->next_listed = entry.file;
+  return entry;
+}
+
 void Volume::forget(FileId file, std::uint64_t lookups) { files_.forget(file, lookups); }
 
 Result<void> Volume::list(FileId directory, std::uint64_t offset,
                           absl::FunctionRef<bool(const Listed&)> visit) {
   if (is_past(directory)) return list_in_past(directory, offset, visit);
+  if (offset == 0) last_listed_ = {};
   return live_directory(directory).map([&](Id id) { list_in(tree_, id, 0, offset, visit); });
 }
 

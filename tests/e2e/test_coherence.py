@@ -267,6 +267,29 @@ def test_pages_that_came_with_an_open_are_dropped_too(sites: Pair, length: int) 
         assert file.read() == b"n" * length
 
 
+@pytest.mark.parametrize("length", [300, 3 * PAGE])
+@pytest.mark.parametrize("where", ["here", "there"])
+def test_pages_that_came_ahead_of_an_open_follow_changes(
+    sites: Pair, where: str, length: int, request: pytest.FixtureRequest
+) -> None:
+    oslo, lima, _ = sites
+    there, here = oslo.mount / request.node.name, lima.mount / request.node.name
+    there.mkdir()
+    for name in "abcd":
+        (there / name).write_bytes(name.encode() * 100)
+    converge(oslo, lima)
+    first, second, third, _ = here.iterdir()
+    for path in (first, second):
+        assert path.read_bytes() == path.name.encode() * 100
+    with third.open("r+b"):  # With this handle, no other open brings pages.
+        assert int(subprocess.check_output(["fincore", "-nbo", "PAGES", third])) == 1
+
+    os.truncate((here if where == "here" else there) / third.name, 1)
+    os.truncate((here if where == "here" else there) / third.name, length)
+    converge(oslo, lima)
+    assert third.read_bytes() == third.name.encode().ljust(length, b"\0")
+
+
 def test_the_notifiers_directory_gives_no_file_to_others(sites: Pair) -> None:
     for number in range(2):
         overwrite(sites.oslo / "secret", digits(number))
