@@ -58,6 +58,7 @@ constexpr auto kNames = std::to_array<std::string_view>({
     "kernel cache withdrawn",
     "write to a deleted file",
     "scattered write",
+    "write with attributes",
     "collection",
     "sequential run",
     "few neighbours",

@@ -41,6 +41,7 @@ enum class Event : std::uint8_t {
   withdrawal,
   write_to_deleted,
   scattered_write,
+  write_with_attributes,
   collection,
   sequential_run,
   few_neighbours,

@@ -32,9 +32,9 @@ std::string text(const Create& create) {
 }
 
 std::string text(const Write& write) {
-  return fmt::format("write {} on {}: {}{} bytes at {}, size {}", text(write.inode),
+  return fmt::format("write {} on {}: {}{} bytes at {}, size {}{}", text(write.inode),
                      text(write.saw), write.scattered ? "parts of " : "", write.length,
-                     write.offset, write.size);
+                     write.offset, write.size, write.then ? ", and attributes" : "");
 }
 
 std::string text(const Append& append) {

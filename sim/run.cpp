@@ -152,6 +152,7 @@ class Run {
     if (std::holds_alternative<Tidy>(patch.change)) witness_.coverage.add_row(7);
     if (const auto* write = std::get_if<Write>(&patch.change)) {
       if (write->scattered) witness_.coverage.add(Event::scattered_write);
+      if (write->then) witness_.coverage.add(Event::write_with_attributes);
       if (issued.host < users_.size()) users_[issued.host].note_cut_in_series(*write);
     }
 

@@ -153,7 +153,8 @@ bool Workload::put(const std::string& path, const std::vector<Bytes>& parts) {
     if (exists && !user_->truncate(file, 0)) return false;
     std::uint64_t end = 0;
     return std::ranges::all_of(parts, [&](const Bytes& part) {
-      return user_->write(file, std::exchange(end, end + part.size()), part);
+      return user_->write(file, std::exchange(end, end + part.size()), part) &&
+             (!random_.one_in(4) || user_->set_attributes(path, any_attributes()));
     });
   };
   return act(exists ? Kind::rewrite : Kind::create, path, {},
@@ -335,13 +336,17 @@ bool Workload::remove_tree() {
   return path && act(Kind::remove_tree, *path, {}, [&] { return remove_tree(*path); });
 }
 
-bool Workload::set_attribute() {
-  const std::optional<std::string> path = existing(Want::anything);
+NewAttributes Workload::any_attributes() {
   const auto number = static_cast<std::uint32_t>(random_.below(ACCESSPERMS));
   const Time time{static_cast<std::int64_t>(random_.next()) / (1 << 28), number};
-  const auto attributes = random_.one_of<NewAttributes>({{.permissions = number},
-                                                         {.uid = number, .gid = number + 1},
-                                                         {.atime = time, .mtime = time}});
+  return random_.one_of<NewAttributes>({{.permissions = number},
+                                        {.uid = number, .gid = number + 1},
+                                        {.atime = time, .mtime = time}});
+}
+
+bool Workload::set_attribute() {
+  const std::optional<std::string> path = existing(Want::anything);
+  const NewAttributes attributes = any_attributes();
   return path &&
          act(Kind::attribute, *path, {}, [&] { return user_->set_attributes(*path, attributes); });
 }

@@ -56,6 +56,7 @@ class Workload {
   std::string any_directory();
   std::string any_path();
   std::optional<std::string> existing(Want want);
+  NewAttributes any_attributes();
   Bytes payload();
   std::vector<Bytes> payloads();
 

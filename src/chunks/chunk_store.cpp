@@ -57,13 +57,12 @@ ChunkStore::ChunkStore(Buffer& rows, Segments& segments, const VolumeKey* key, C
 
 ChunkStore::~ChunkStore() = default;
 
-ChunkStore::Added ChunkStore::add(ByteView plain) {
+bool ChunkStore::add(ByteView plain, const ChunkId& id) {
   PATCHFS_ASSERT(state_->key != nullptr && plain.size() <= kMaxChunkBytes);
-  const ChunkId id = state_->key->chunk_id(plain);
   const bool is_in_depot = depot() != nullptr && holds(id) && reach(id) != Reach::here;
-  if (state_->holdings.holds_intact(id)) return {id, false};
+  if (state_->holdings.holds_intact(id)) return false;
   state_->holdings.admit(id, plain, /*sealed=*/false);
-  return {id, !is_in_depot};
+  return !is_in_depot;
 }
 
 Result<ChunkId> ChunkStore::add_sealed(ByteView sealed) {

@@ -38,12 +38,9 @@ class ChunkStore {
              Delegate delegate = never_run);
   ~ChunkStore();
 
-  struct Added {
-    ChunkId id;
-    bool fresh;  // It was not here before.
-  };
-  // Only hashes. Other threads compress and seal.
-  Added add(ByteView plain);
+  // Requires: that is its id. True if it is fresh: it was not here before. Other threads compress
+  // and seal.
+  bool add(ByteView plain, const ChunkId& id);
   // Takes what a peer's `read_sealed` gave. Fails if it is damaged.
   Result<ChunkId> add_sealed(ByteView sealed);
   // The same, for a full disk: `read` finds it for a while, but it is not held. Needs the key.

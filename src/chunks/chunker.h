@@ -18,7 +18,8 @@ class Chunker {
   Chunker(const Secret& seed, std::size_t average_bytes);
 
   // The length of the first chunk of `bytes`: all of them if no boundary comes earlier.
-  [[nodiscard]] std::size_t cut(ByteView bytes) const;
+  // It saves time to say how many of them were `uncut` by an earlier call.
+  [[nodiscard]] std::size_t cut(ByteView bytes, std::size_t uncut = 0) const;
 
  private:
   std::array<std::uint64_t, 256> gear_{};

@@ -75,13 +75,25 @@ bool finish(EVP_CIPHER_CTX* cipher) {
 
 }  // namespace
 
-Hash hmac_sha256(const Secret& key, ByteView bytes) {
-  thread_local const Owned<EVP_MAC_CTX> hasher = new_hasher();
+struct Hasher::State {
+  void start() const { must(EVP_MAC_init(context.get(), key.data(), key.size(), nullptr)); }
+
+  Secret key;
+  Owned<EVP_MAC_CTX> context;
+};
+
+Hasher::Hasher(const Secret& key) : state_(new State{key, new_hasher()}) { state_->start(); }
+Hasher::~Hasher() = default;
+
+void Hasher::add(ByteView bytes) {
+  must(EVP_MAC_update(state_->context.get(), raw(bytes), bytes.size()));
+}
+
+Hash Hasher::finish() {
   Hash hash{};
   std::size_t length = 0;
-  must(EVP_MAC_init(hasher.get(), key.data(), key.size(), nullptr));
-  must(EVP_MAC_update(hasher.get(), raw(bytes), bytes.size()));
-  must(EVP_MAC_final(hasher.get(), hash.data(), &length, hash.size()));
+  must(EVP_MAC_final(state_->context.get(), hash.data(), &length, hash.size()));
+  state_->start();
   return hash;
 }
 

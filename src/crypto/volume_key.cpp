@@ -93,7 +93,9 @@ std::optional<Bytes> VolumeKey::open(ByteView sealed, ByteView context) const {
 }
 
 ChunkId VolumeKey::chunk_id(ByteView plain) const {
-  return key_part<ChunkId>(view(bulk::hmac_sha256(chunk_id_key_, plain)));
+  ChunkNamer namer = chunk_namer();
+  namer.add(plain);
+  return namer.finish();
 }
 
 }  // namespace patchfs

@@ -6,6 +6,7 @@
 
 #include "core/bytes.h"
 #include "core/ids.h"
+#include "crypto/bulk.h"
 #include "crypto/identity.h"
 
 namespace patchfs {
@@ -15,6 +16,18 @@ namespace patchfs {
 constexpr std::size_t kSealedHeaderBytes = 25;
 constexpr std::size_t kSealingOverheadBytes = kSealedHeaderBytes + 16;  // With the tag.
 constexpr std::size_t kMaxSealedNameBytes = 320;
+
+// Gives the ids of chunks whose plain bytes come in parts. One is for one thread.
+class ChunkNamer {
+ public:
+  explicit ChunkNamer(const Secret& key) : hasher_(key) {}
+
+  void add(ByteView plain) { hasher_.add(plain); }
+  ChunkId finish() { return key_part<ChunkId>(view(hasher_.finish())); }  // And starts anew.
+
+ private:
+  bulk::Hasher hasher_;
+};
 
 class VolumeKey {
  public:
@@ -33,6 +46,7 @@ class VolumeKey {
   [[nodiscard]] std::optional<Bytes> open(ByteView sealed, ByteView context = {}) const;
 
   [[nodiscard]] ChunkId chunk_id(ByteView plain) const;
+  [[nodiscard]] ChunkNamer chunk_namer() const { return ChunkNamer(chunk_id_key_); }
   [[nodiscard]] const Secret& chunker_seed() const { return chunker_seed_; }
 
  private:

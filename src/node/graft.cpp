@@ -44,11 +44,12 @@ bool Graft::holds_same(Id inode, const Inode& source) const {
 }
 
 void Graft::repeat_attributes(const Patch& patch) {
-  const auto* attributes = std::get_if<SetAttributes>(&patch.change);
+  const SetAttributes* attributes = attributes_of(patch);
   const auto* xattr = std::get_if<SetXattr>(&patch.change);
   if (attributes == nullptr && xattr == nullptr) return;
   const auto inode = load<Inode>(volume_, attributes != nullptr ? attributes->inode : xattr->inode);
-  if (inode.names > 0 && inode.ctime <= patch.time) queue_.issue(patch.change, patch.time);
+  if (inode.names == 0 || inode.ctime > patch.time) return;
+  queue_.issue(attributes != nullptr ? Change(*attributes) : patch.change, patch.time);
 }
 
 void Graft::repeat_deletion(Id link) {

@@ -10,7 +10,7 @@
 namespace patchfs {
 
 // Raised with any change to a message, or to what `apply` does with a patch.
-constexpr std::uint8_t kWireFormat = 3;
+constexpr std::uint8_t kWireFormat = 4;
 
 // A peer that sends more is refused. The record has no limit on a row, but only a sponsor sends it.
 constexpr std::size_t kMaxItemBytes = 4 * kMiB;

@@ -49,7 +49,11 @@ class Applier {
     add_link(link.inode, inode, link.place);
   }
 
-  void operator()(const Write& write) { bodies_.write(write); }
+  void operator()(const Write& write) {
+    bodies_.write(write);
+    if (write.then) (*this)(*write.then);
+  }
+
   void operator()(const Append& append) { bodies_.append(append); }
   void operator()(const Unlink& target) { unlink(target, true); }
 

@@ -99,7 +99,7 @@ void Bodies::write(const Write& write) {
   save(tree_, patch_.id, next);
   const Id inode =
       in_place ? inode_of(tree_, next) : fork(patch_.id, write.inode, seen, Fork::displace);
-  finish(inode, patch_.id, next.filled, true, Names::Arrival::made);
+  finish(inode, patch_.id, next.filled, write.mtime.value_or(patch_.time), Names::Arrival::made);
 }
 
 void Bodies::append(const Append& append) {
@@ -127,7 +127,9 @@ void Bodies::append(const Append& append) {
   save(tree_, append.version, version);
   const Id inode = seen.replaced ? fork(append.version, append.inode, seen, Fork::beside)
                                  : inode_of(tree_, version);
-  finish(inode, append.version, version.filled, !append.extents.empty(), Names::Arrival::polite);
+  finish(inode, append.version, version.filled,
+         append.extents.empty() ? std::nullopt : std::optional(patch_.time),
+         Names::Arrival::polite);
 }
 
 // Finds an inode for the patch's new body, which is at `version`.
@@ -181,13 +183,16 @@ Id Bodies::copy_beside(Id inode, Id version) {
   return id;
 }
 
-void Bodies::finish(Id inode, Id version, std::uint64_t filled, bool changed,
+void Bodies::finish(Id inode, Id version, std::uint64_t filled, std::optional<Time> mtime,
                     Names::Arrival arrival) {
   bool has_name = true;
   update<Inode>(tree_, inode, [&](Inode& file) {
     file.version = version;
     file.filled = filled;
-    if (changed) file.mtime = file.ctime = patch_.time;
+    if (mtime) {
+      file.mtime = *mtime;
+      file.ctime = patch_.time;
+    }
     has_name = file.names > 0;
   });
   if (!has_name) names_.revive_file(inode, arrival);

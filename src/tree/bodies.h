@@ -23,7 +23,8 @@ class Bodies {
   [[nodiscard]] Version new_version() const;
   Id fork(Id version, Id named, const Version& seen, Fork manner);
   Id copy_beside(Id inode, Id version);
-  void finish(Id inode, Id version, std::uint64_t filled, bool changed, Names::Arrival arrival);
+  void finish(Id inode, Id version, std::uint64_t filled, std::optional<Time> mtime,
+              Names::Arrival arrival);
 
   Transaction& tree_;
   const Patch& patch_;

@@ -25,6 +25,7 @@ bool is_valid(const Marks& marks) {
 bool is_valid(const Saw& saw) { return is_valid(saw.appends); }
 
 bool is_valid(const Unlink& unlink);
+bool is_valid(const SetAttributes& set);
 bool is_valid(const Move& move) { return is_valid(move.to); }
 
 template <class T>
@@ -53,7 +54,8 @@ bool is_valid(const Create& create) {
 }
 
 bool is_valid(const Write& write) {
-  return is_valid(write.saw) && write.size <= kMaxFileBytes && write.offset <= write.size &&
+  return is_valid(write.saw) && is_valid(write.then) && is_valid(write.mtime) &&
+         write.size <= kMaxFileBytes && write.offset <= write.size &&
          write.length <= write.size - write.offset &&
          are_valid(write.extents, write.offset, write.offset + write.length, false);
 }
@@ -164,6 +166,12 @@ std::vector<Stretch> stretches_of(const Write& write) {
     stretches.back().until = extent.end();
   }
   return stretches;
+}
+
+const SetAttributes* attributes_of(const Patch& patch) {
+  if (const auto* write = std::get_if<Write>(&patch.change))
+    return write->then ? &*write->then : nullptr;
+  return std::get_if<SetAttributes>(&patch.change);
 }
 
 }  // namespace patchfs

@@ -86,6 +86,16 @@ struct Create {
   PATCHFS_FIELDS(Create, place, mode, uid, gid, device, target, copy, extents, size, atime, mtime);
 };
 
+struct SetAttributes {
+  Id inode;
+  std::optional<std::uint32_t> permissions;
+  std::optional<std::uint32_t> uid;
+  std::optional<std::uint32_t> gid;
+  std::optional<Time> atime;
+  std::optional<Time> mtime;
+  PATCHFS_FIELDS(SetAttributes, inode, permissions, uid, gid, atime, mtime);
+};
+
 struct Write {
   Id inode;
   Saw saw;
@@ -94,7 +104,9 @@ struct Write {
   Extents extents;
   std::uint64_t size = 0;
   bool scattered = false;
-  PATCHFS_FIELDS(Write, inode, saw, offset, length, extents, size, scattered);
+  std::optional<SetAttributes> then;
+  std::optional<Time> mtime;
+  PATCHFS_FIELDS(Write, inode, saw, offset, length, extents, size, scattered, then, mtime);
 };
 
 struct Append {
@@ -130,16 +142,6 @@ struct HardLink {
   Id inode;
   Place place;
   PATCHFS_FIELDS(HardLink, inode, place);
-};
-
-struct SetAttributes {
-  Id inode;
-  std::optional<std::uint32_t> permissions;
-  std::optional<std::uint32_t> uid;
-  std::optional<std::uint32_t> gid;
-  std::optional<Time> atime;
-  std::optional<Time> mtime;
-  PATCHFS_FIELDS(SetAttributes, inode, permissions, uid, gid, atime, mtime);
 };
 
 struct SetXattr {
@@ -271,5 +273,7 @@ std::span<const Extent> extents_of(const Patch& patch);
 
 // The parts of the file that it replaces, in order.
 std::vector<Stretch> stretches_of(const Write& write);
+// Null if it sets none.
+const SetAttributes* attributes_of(const Patch& patch);
 
 }  // namespace patchfs

@@ -60,7 +60,7 @@ void Bulletin::note(const Patch& patch) {
                  [&](const HardLink& link) { name(link.place); },
                  [&](const Write& write) { tell(Deed::written, path_of_file(write.inode)); },
                  [&](const Append& append) { tell(Deed::written, path_of_file(append.inode)); },
-                 [&](const SetAttributes& set) { tell(Deed::changed, path_of_file(set.inode)); },
+
                  [&](const SetXattr& set) { tell(Deed::changed, path_of_file(set.inode)); },
                  [&](const Unlink& unlink) { tell(Deed::deleted, path_of(unlink.link)); },
                  [&](const Tidy& tidy) { tell(Deed::deleted, path_of(tidy.copy.link)); },
@@ -70,6 +70,8 @@ void Bulletin::note(const Patch& patch) {
                  },
                  [](const auto& /*other*/) {}},
       patch.change);
+  if (const SetAttributes* set = attributes_of(patch))
+    tell(Deed::changed, path_of_file(set->inode));
   if (patch.id.incarnation == queue_.incarnation()) places_.clear();
 }
 

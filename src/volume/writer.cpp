@@ -16,7 +16,7 @@ Writer::Writer(Queue& queue, Files& files, ChunkStore& chunks, const VolumeKey& 
       key_(key),
       clock_(clock),
       tuning_(tuning),
-      chunker_(key.chunker_seed(), tuning.chunk_bytes) {}
+      slicer_(key, tuning.chunk_bytes) {}
 
 Id Writer::issue(Change change) {
   flush();
@@ -39,120 +39,107 @@ void Writer::dispatch(FileId id, Change change, Time time, std::vector<ChunkId> 
   if (file->orphan->has_diverged()) files_.detach(id);
 }
 
-template <class Call>
-Call* Writer::held_for(FileId file) {
-  return held_ && held_->file == file ? std::get_if<Call>(&held_->call) : nullptr;
+Writer::Held& Writer::hold(FileId file) {
+  flush();
+  return held_.emplace(Held{
+      .file = file, .inode = files_.find(file)->inode, .due = clock_.now() + tuning_.join_delay});
 }
 
-void Writer::hold(FileId file, std::variant<Runs, NewAttributes> call) {
-  flush();
-  held_ = {file, files_.find(file)->inode, clock_.wall(), clock_.now() + tuning_.join_delay,
-           std::move(call)};
-  // A file that comes back to life shares its inode's id with its orphan, and `amend` goes by id.
-  if (files_.find(file)->orphan) flush();
+// A file that comes back to life shares its inode's id with its orphan, and `amend` goes by id.
+void Writer::flush_if_orphan() {
+  if (files_.find(held_->file)->orphan) flush();
 }
 
 void Writer::write(FileId file, std::optional<std::uint64_t> offset, ByteView bytes) {
   files_.spoil_others(file);
   issue_surplus();
-  Runs* runs = held_for<Runs>(file);
-  if (runs == nullptr || !runs->add(offset, bytes)) {
-    hold(file, Runs(offset, bytes));
-    return;
-  }
-  held_->has_grown = true;
-  held_->time = clock_.wall();
+  const bool joins = holds_bytes_of(file) && !held_->then && held_->runs->add(offset, bytes);
+  if (!joins) hold(file).runs.emplace(offset, bytes);
+  held_->has_grown = joins;
+  held_->time = held_->written = clock_.wall();
+  if (!joins) flush_if_orphan();
 }
 
-// Not part of the write that brought it, so that hashing overlaps with the program's next write.
+// Not part of the write that brought it, so that it overlaps with the program's next write.
 void Writer::issue_surplus() {
-  Runs* runs = held_ ? std::get_if<Runs>(&held_->call) : nullptr;
-  if (runs == nullptr || !std::exchange(held_->has_grown, false)) return;
-  if (runs->bytes() < tuning_.join_bytes && runs->all().size() < tuning_.join_runs) return;
+  if (!held_ || !std::exchange(held_->has_grown, false)) return;
+  Runs& runs = *held_->runs;
+  if (runs.bytes() < tuning_.join_bytes && runs.all().size() < tuning_.join_runs) return;
 
   // The tail stays, so that where chunks end depends on the content alone. But an append is never
   // split, and a write that went back must not be seen before the tail that it followed.
-  if (!runs->is_stream()) return flush();
-  runs->drop_front(issue_data(*held_, *runs, false));
+  if (!runs.is_stream()) return flush();
+  const Run& run = runs.all().front();
+  Stored stored;
+  store(run, slicer_.take_ended(run.bytes), stored);
+  runs.drop_front(total_length(stored.extents));
+  if (!stored.extents.empty()) issue_data(*held_, std::move(stored), std::nullopt);
   held_->due = clock_.now() + tuning_.join_delay;
 }
 
 void Writer::set_attributes(FileId file, const NewAttributes& attributes) {
   files_.spoil_others(file);
-  NewAttributes* held = held_for<NewAttributes>(file);
-  if (held == nullptr) {
-    hold(file, attributes);
-    return;
-  }
-  if (attributes.permissions) held->permissions = attributes.permissions;
-  if (attributes.uid) held->uid = attributes.uid;
-  if (attributes.gid) held->gid = attributes.gid;
-  if (attributes.atime) held->atime = attributes.atime;
-  if (attributes.mtime) held->mtime = attributes.mtime;
-  held_->time = clock_.wall();
+  const bool joins = held_ && held_->file == file && !(held_->runs && held_->runs->are_appends());
+  Held& held = joins ? *held_ : hold(file);
+  if (!held.then) held.then = {.inode = held.inode};
+  if (attributes.permissions) held.then->permissions = attributes.permissions;
+  if (attributes.uid) held.then->uid = attributes.uid;
+  if (attributes.gid) held.then->gid = attributes.gid;
+  if (attributes.atime) held.then->atime = attributes.atime;
+  if (attributes.mtime) held.then->mtime = attributes.mtime;
+  held.time = clock_.wall();
+  if (!joins) flush_if_orphan();
 }
 
-Extent Writer::store(std::uint64_t at, ByteView chunk, std::vector<ChunkId>& fresh) {
-  Extent extent{at, static_cast<std::uint32_t>(chunk.size())};
-  if (chunk.size() <= tuning_.tiny_bytes) {
-    extent.tiny = key_.seal(chunk);
-  } else {
-    const ChunkStore::Added added = chunks_.add(chunk);
-    extent.chunk = added.id;
-    if (added.fresh) fresh.push_back(added.id);
-  }
-  return extent;
-}
-
-// Returns how many bytes it issued: all, or those of a stream up to the last boundary between
-// chunks.
-std::size_t Writer::issue_data(const Held& held, const Runs& runs, bool whole) {
-  Extents extents;
-  std::vector<ChunkId> fresh;
-  for (const Run& run : runs.all()) {
-    for (ByteView rest = run.bytes; !rest.empty();) {
-      const std::size_t length = chunker_.cut(rest);
-      if (!whole && length == rest.size()) break;
-      extents.push_back(store(run.end() - rest.size(), rest.substr(0, length), fresh));
-      rest.remove_prefix(length);
+void Writer::store(const Run& run, const std::vector<Slicer::Slice>& slices, Stored& stored) {
+  std::size_t done = 0;
+  for (const auto& [length, id] : slices) {
+    const ByteView bytes = ByteView(run.bytes).substr(done, length);
+    Extent extent{run.offset + done, static_cast<std::uint32_t>(length)};
+    if (length <= tuning_.tiny_bytes) {
+      extent.tiny = key_.seal(bytes);
+    } else {
+      extent.chunk = id;
+      if (chunks_.add(bytes, id)) stored.fresh.push_back(id);
     }
+    stored.extents.push_back(std::move(extent));
+    done += length;
   }
-  const std::size_t done = total_length(extents);
-  if (done == 0) return 0;
+}
 
+void Writer::issue_data(const Held& held, Stored stored, const std::optional<SetAttributes>& then) {
+  auto& [extents, fresh] = stored;
   const File* file = files_.find(held.file);
   const View& tree = file == nullptr ? queue_.tree() : files_.tree_of(*file);
   const auto inode = load<Inode>(tree, held.inode);
-  if (runs.are_appends()) {
-    dispatch(held.file, Append{held.inode, inode.version, std::move(extents)}, held.time,
-             std::move(fresh));
-    return done;
+  if (held.runs->are_appends()) {
+    return dispatch(held.file, Append{held.inode, inode.version, std::move(extents)}, held.time,
+                    std::move(fresh));
   }
   const auto version = load<Version>(tree, inode.version);
   const std::uint64_t from = extents.front().at;
   const std::uint64_t until = extents.back().end();
+  const bool is_scattered = total_length(extents) < until - from;
   Write write{.inode = held.inode,
               .saw = saw_of(inode, version),
               .offset = from,
               .length = until - from,
               .extents = std::move(extents),
               .size = std::max(version.size, until),
-              .scattered = done < until - from};
+              .scattered = is_scattered,
+              .then = then};
+  if (held.written != held.time && !(then && then->mtime)) write.mtime = held.written;
   dispatch(held.file, std::move(write), held.time, std::move(fresh));
-  return done;
 }
 
 void Writer::flush() {
   if (!held_) return;
   const Held held = *std::exchange(held_, std::nullopt);
-  if (const auto* runs = std::get_if<Runs>(&held.call)) {
-    issue_data(held, *runs, true);
-    return;
-  }
-  const auto& set = std::get<NewAttributes>(held.call);
-  dispatch(held.file,
-           SetAttributes{held.inode, set.permissions, set.uid, set.gid, set.atime, set.mtime},
-           held.time);
+  if (!held.runs) return dispatch(held.file, *held.then, held.time);
+  if (!held.runs->is_stream()) slicer_.start_anew();
+  Stored stored;
+  for (const Run& run : held.runs->all()) store(run, slicer_.take_all(run.bytes), stored);
+  issue_data(held, std::move(stored), held.then);
 }
 
 void Writer::flush(Id inode) {
@@ -162,15 +149,15 @@ void Writer::flush(Id inode) {
 std::optional<Instant> Writer::tick() {
   issue_surplus();
   if (held_ && clock_.now() >= held_->due) flush();
+  // While the program makes its next call.
+  if (held_ && held_->runs && held_->runs->is_stream())
+    slicer_.advance(held_->runs->all().front().bytes);
   return held_ ? std::optional(held_->due) : std::nullopt;
 }
 
 bool Writer::holds_bytes_of(FileId file) const { return held_bytes() > 0 && held_->file == file; }
 
-std::size_t Writer::held_bytes() const {
-  const Runs* runs = held_ ? std::get_if<Runs>(&held_->call) : nullptr;
-  return runs == nullptr ? 0 : runs->bytes();
-}
+std::size_t Writer::held_bytes() const { return held_ && held_->runs ? held_->runs->bytes() : 0; }
 
 std::uint64_t Writer::replaced_bytes(Id inode, const Run& run) const {
   if (!run.replaced_bytes) {
@@ -181,23 +168,26 @@ std::uint64_t Writer::replaced_bytes(Id inode, const Run& run) const {
   return *run.replaced_bytes;
 }
 
+void Writer::amend_by_runs(Stat& stat) const {
+  const Runs& runs = *held_->runs;
+  stat.mtime = held_->written;
+  stat.filled_bytes += runs.bytes();
+  if (runs.are_appends()) {
+    stat.size += runs.bytes();
+    return;
+  }
+  for (const Run& run : runs.all()) {
+    if (run.offset < stat.size) stat.filled_bytes -= replaced_bytes(held_->inode, run);
+  }
+  stat.size = std::max(stat.size, runs.all().back().end());
+}
+
 void Writer::amend(Id inode, Stat& stat) const {
   if (!held_ || held_->inode != inode) return;
   stat.ctime = held_->time;
-  if (const auto* runs = std::get_if<Runs>(&held_->call)) {
-    stat.mtime = held_->time;
-    stat.filled_bytes += runs->bytes();
-    if (runs->are_appends()) {
-      stat.size += runs->bytes();
-      return;
-    }
-    for (const Run& run : runs->all()) {
-      if (run.offset < stat.size) stat.filled_bytes -= replaced_bytes(inode, run);
-    }
-    stat.size = std::max(stat.size, runs->all().back().end());
-    return;
-  }
-  const auto& set = std::get<NewAttributes>(held_->call);
+  if (held_->runs) amend_by_runs(stat);
+  if (!held_->then) return;
+  const SetAttributes& set = *held_->then;
   if (set.permissions) stat.mode = (stat.mode & S_IFMT) | *set.permissions;
   stat.uid = set.uid.value_or(stat.uid);
   stat.gid = set.gid.value_or(stat.gid);

@@ -1,9 +1,7 @@
 // Where calls become patches.
 #pragma once
 
-#include <variant>
-
-#include "chunks/chunker.h"
+#include "chunks/slicer.h"
 #include "queue/queue.h"
 #include "volume/files.h"
 #include "volume/runs.h"
@@ -11,9 +9,9 @@
 
 namespace patchfs {
 
-// The last call may be held back, to be joined with the next if that is of the same kind and on the
-// same file. Anything else flushes it first, so patches keep the order of their calls. So does
-// showing other sites' patches, so a held call has seen exactly the tree that it is issued on.
+// Writes to one file may be held back, and then changes of its attributes, to make one patch.
+// Anything else flushes them first, so patches keep the order of their calls. So does showing other
+// sites' patches, so a held call has seen exactly the tree that it is issued on.
 class Writer {
  public:
   Writer(Queue& queue, Files& files, ChunkStore& chunks, const VolumeKey& key, const Clock& clock,
@@ -40,19 +38,25 @@ class Writer {
   struct Held {
     FileId file{};
     Id inode;
-    Time time;
+    Time time;     // Of the last call,
+    Time written;  // and of the last write.
     Instant due;
-    std::variant<Runs, NewAttributes> call;
+    std::optional<Runs> runs;
+    std::optional<SetAttributes> then;
     bool has_grown = false;  // Since it was last checked for a surplus.
   };
+  struct Stored {
+    Extents extents;
+    std::vector<ChunkId> fresh;
+  };
 
-  template <class Call>
-  Call* held_for(FileId file);
-  void hold(FileId file, std::variant<Runs, NewAttributes> call);
+  Held& hold(FileId file);
+  void flush_if_orphan();
   [[nodiscard]] std::uint64_t replaced_bytes(Id inode, const Run& run) const;
   void issue_surplus();
-  std::size_t issue_data(const Held& held, const Runs& runs, bool whole);
-  Extent store(std::uint64_t at, ByteView chunk, std::vector<ChunkId>& fresh);
+  void store(const Run& run, const std::vector<Slicer::Slice>& slices, Stored& stored);
+  void issue_data(const Held& held, Stored stored, const std::optional<SetAttributes>& then);
+  void amend_by_runs(Stat& stat) const;
   void dispatch(FileId id, Change change, Time time, std::vector<ChunkId> fresh = {});
 
   Queue& queue_;
@@ -61,7 +65,7 @@ class Writer {
   const VolumeKey& key_;
   const Clock& clock_;
   VolumeTuning tuning_;
-  Chunker chunker_;
+  Slicer slicer_;  // Of the held stream.
   std::optional<Held> held_;
 };
 

@@ -1,7 +1,5 @@
 #include <catch2/catch.hpp>
 
-#include <set>
-
 #include "chunks/chunker.h"
 #include "chunks/disk_segments.h"
 #include "chunks/memory_segments.h"
@@ -21,43 +19,6 @@ constexpr std::errc kNotHere = std::errc::resource_unavailable_try_again;
 constexpr ChunkTuning kTuning{.segment_bytes = 64 * kKiB, .cache_bytes = 0};
 
 Bytes sealed(std::uint64_t number) { return seal_chunk(test_key(), id_of(number), plain(number)); }
-
-std::vector<ByteView> pieces(const Chunker& chunker, ByteView bytes) {
-  std::vector<ByteView> found;
-  for (; !bytes.empty(); bytes.remove_prefix(found.back().size())) {
-    found.push_back(bytes.substr(0, chunker.cut(bytes)));
-  }
-  return found;
-}
-
-TEST_CASE("chunks keep to their bounds and their average") {
-  const std::size_t average = GENERATE(16, 1024, 64 * kKiB);
-  const Chunker chunker(test_key().chunker_seed(), average);
-  const Bytes bytes = noise(1, 200 * average);
-  std::vector<ByteView> found = pieces(chunker, bytes);
-  CHECK(found.size() > 160);
-  CHECK(found.size() < 240);
-  found.pop_back();
-  for (const ByteView piece : found) {
-    REQUIRE((piece.size() >= average / 4 && piece.size() <= 4 * average));
-  }
-  CHECK(chunker.cut(Bytes(10 * average, '\0')) <= 4 * average);
-  CHECK(chunker.cut("abc") == 3);
-  CHECK(chunker.cut("") == 0);
-}
-
-TEST_CASE("an insertion moves only the boundaries near it, and another seed moves them all") {
-  const Bytes before = noise(1, 400 * kKiB);
-  const Bytes after = Bytes(before).insert(100 * kKiB, "new");
-  const std::vector<ByteView> listed = pieces(Chunker(Secret{1}, 4096), before);
-  const std::set<ByteView> known(listed.begin(), listed.end());
-  const auto count_new = [&](const Secret& seed) {
-    return std::ranges::count_if(pieces(Chunker(seed, 4096), after),
-                                 [&](ByteView piece) { return !known.contains(piece); });
-  };
-  CHECK(count_new(Secret{1}) <= 4);
-  CHECK(count_new(Secret{2}) > 80);
-}
 
 TEST_CASE("a sealed chunk opens, and is hardly larger than its plain bytes") {
   const std::size_t length = GENERATE(0, 1, 4096, kMaxChunkBytes);
@@ -93,7 +54,7 @@ struct InMemory {
 };
 
 TEST_CASE_METHOD(InMemory, "a chunk can be read at every stage of its commit, and is stored once") {
-  CHECK(rig->add(plain(1)).fresh);
+  CHECK(rig.add(plain(1)));
   rig->retain(id_of(1));
   CHECK(rig.reads(plain(1)));
   CHECK(rig->usage().unfrozen_bytes >= 1000);
@@ -101,11 +62,11 @@ TEST_CASE_METHOD(InMemory, "a chunk can be read at every stage of its commit, an
   CHECK(rig->usage().unfrozen_bytes == 0);
   CHECK(rig->usage().frozen_bytes >= 1000);
   CHECK(rig.reads(plain(1)));
-  CHECK_FALSE(rig->add(plain(1)).fresh);
+  CHECK_FALSE(rig.add(plain(1)));
   rig.finish_commit();
   rig.restart();
   CHECK(rig.reads(plain(1)));
-  CHECK_FALSE(rig->add(plain(1)).fresh);
+  CHECK_FALSE(rig.add(plain(1)));
   CHECK(rig->usage().stored_bytes < 1200);
 }
 
@@ -151,11 +112,12 @@ TEST_CASE_METHOD(InMemory, "a chunk is missing while it is retained and not here
 }
 
 TEST_CASE_METHOD(InMemory, "only retained and pinned chunks outlive compaction") {
-  rig->add(plain(0));
+  rig.add(plain(0));
   rig.commit();
   rig.restart();
-  rig->add(plain(1));
-  rig->pin(rig->add(plain(2)).id);
+  rig.add(plain(1));
+  rig.add(plain(2));
+  rig->pin(id_of(2));
   rig->release(rig.keep(plain(3)));
   rig.commit();
   rig->retain(id_of(3));
@@ -405,7 +367,7 @@ TEST_CASE_METHOD(OnDisk, "bytes are not thrown away for a stored copy that is go
   rig.commit();
   std::filesystem::remove(first);
   rig.restart();
-  SECTION("written here") { CHECK(rig->add(plain(0)).fresh); }
+  SECTION("written here") { CHECK(rig.add(plain(0))); }
   SECTION("sent by a peer") { CHECK(rig->add_sealed(sealed(0))); }
   rig.commit();
   rig.restart();

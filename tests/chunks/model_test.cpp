@@ -57,7 +57,7 @@ class Run {
     rig_->check({}, 2 * kChunks);
     // A chunk that cannot be read keeps its segment until a peer has sent it again.
     for (std::size_t i = 0; i < kChunks && damage_; ++i) {
-      if (rig_->is_missing(ids_[i])) rig_->add(plain_[i]);
+      if (rig_->is_missing(ids_[i])) rig_.add(plain_[i]);
     }
     rig_.settle();
     REQUIRE(rig_->usage().dead_bytes * 2 <= rig_->usage().stored_bytes);
@@ -91,7 +91,7 @@ class Run {
   void add(std::size_t i) {
     if (random_() % 2 == 0) {
       // What decides is whether it reads back now, which damage can change either way.
-      const bool fresh = rig_->add(plain_[i]).fresh;
+      const bool fresh = rig_.add(plain_[i]);
       if (!damage_ && fresh == now_[i].held) REQUIRE((fresh && read_faults_-- > 0));
     } else {
       REQUIRE(rig_->add_sealed(seal_chunk(test_key(), ids_[i], plain_[i])) == ids_[i]);

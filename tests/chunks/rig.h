@@ -87,8 +87,10 @@ class Rig {
     }
   }
 
+  bool add(ByteView bytes) { return chunks_->add(bytes, test_key().chunk_id(bytes)); }
   ChunkId keep(ByteView bytes) {
-    const ChunkId id = chunks_->add(bytes).id;
+    const ChunkId id = test_key().chunk_id(bytes);
+    chunks_->add(bytes, id);
     chunks_->retain(id);
     return id;
   }

@@ -83,7 +83,12 @@ TEST_CASE_METHOD(Keys, "the bulk primitives give what libsodium's do") {
 
   bulk::Hash hash{};
   crypto_auth_hmacsha256(hash.data(), raw(plain), plain.size(), secret.data());
-  CHECK(bulk::hmac_sha256(secret, plain) == hash);
+  bulk::Hasher hasher(secret);
+  for (const std::size_t cut : {plain.size(), plain.size() / 3}) {
+    hasher.add(ByteView(plain).substr(0, cut));
+    hasher.add(ByteView(plain).substr(cut));
+    CHECK(hasher.finish() == hash);
+  }
 
   Bytes expected(plain.size() + bulk::kTagBytes, '\0');
   crypto_aead_xchacha20poly1305_ietf_encrypt(raw(expected), nullptr, raw(plain), plain.size(),

@@ -108,7 +108,7 @@ void fuzz_segments(ByteView bytes) {
     switch (input.below(6)) {
       case 0:
       case 1:
-        small.chunks.add(plain);
+        small.chunks.add(plain, id);
         if (retained.emplace(id, plain).second) small.chunks.retain(id);
         break;
       case 2:

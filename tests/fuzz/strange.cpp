@@ -120,6 +120,7 @@ class Inventor {
         write.extents.empty() ? input_.number() : write.extents.back().end() - write.offset;
     write.size = std::max(write.offset + write.length, input_.number());
     write.scattered = write.size % 2 == 1;
+    if (write.size % 3 == 1) write.then = {.inode = write.inode, .permissions = input_.byte()};
     return write;
   }
 

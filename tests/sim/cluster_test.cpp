@@ -55,6 +55,54 @@ TEST_CASE_METHOD(TwoSites, "writes to places apart make one patch, and leave wha
   CHECK(lima.kernel().find("f")->stat.filled_bytes == 12);
 }
 
+TEST_CASE_METHOD(TwoSites, "attributes join the write before them, which keeps its time") {
+  write(oslo, "f", "old");
+  const FileId file = oslo.kernel().open("f").value();
+  const std::uint64_t before = oslo.node().queue().state().record.patches;
+  REQUIRE(oslo.kernel().write(file, 0, "new"));
+  const Time written = oslo.kernel().stat(file)->mtime;
+  cluster.run_for(10ms);
+  REQUIRE(oslo.kernel().set_attributes("f", {.permissions = 0600}));
+  REQUIRE(oslo.kernel().set_attributes("f", {.uid = 7}));
+  const Stat held = oslo.kernel().stat(file).value();
+  CHECK((held.mtime == written && held.ctime > written));
+  CHECK((held.mode == (S_IFREG | 0600) && held.uid == 7));
+  oslo.kernel().close(file);
+  cluster.run_for(900ms);
+  CHECK(oslo.node().queue().state().record.patches == before + 1);
+  CHECK(lima.kernel().read_file("f") == "new");
+  CHECK(lima.kernel().find("f")->stat == held);
+}
+
+TEST_CASE_METHOD(TwoSites, "a write with attributes gives its time only to the file it lands in") {
+  write(oslo, "f", "old");
+  cluster.partition({{&oslo}, {&lima}});
+  write(oslo, "f", "oslo");
+  write(lima, "f", "lima");
+  const Time limas = lima.kernel().find("f")->stat.mtime;
+  const FileId file = oslo.kernel().open("f").value();
+  REQUIRE(oslo.kernel().write(file, 0, "O"));
+  REQUIRE(oslo.kernel().set_attributes("f", {.permissions = 0600}));
+  oslo.kernel().close(file);
+  cluster.partition({{&oslo, &lima}});
+  cluster.sync();
+  REQUIRE(lima.kernel().read_file("f") == "lima");
+  CHECK(lima.kernel().find("f")->stat.mtime == limas);
+}
+
+TEST_CASE_METHOD(TwoSites, "a write after a change of time sets the time again") {
+  const FileId file = oslo.kernel().open_or_create("f").value();
+  REQUIRE(oslo.kernel().write(file, 0, "a"));
+  REQUIRE(oslo.kernel().set_attributes("f", {.mtime = Time{1}}));
+  CHECK(oslo.kernel().stat(file)->mtime == Time{1});
+  const Time now = oslo.wall();
+  REQUIRE(oslo.kernel().write(file, 1, "b"));
+  oslo.kernel().close(file);
+  cluster.sync();
+  CHECK(lima.kernel().read_file("f") == "ab");
+  CHECK(lima.kernel().find("f")->stat.mtime >= now);
+}
+
 TEST_CASE_METHOD(TwoSites, "a scattered write that conflicts keeps the bytes that its author saw") {
   write(oslo, "f", "0123456789");
   cluster.partition({{&oslo}, {&lima}});

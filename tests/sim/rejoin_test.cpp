@@ -50,6 +50,16 @@ TEST_CASE_METHOD(Outcast, "a rejoin brings in every kind of unsent work") {
   CHECK(rejoin() == own);
 }
 
+TEST_CASE_METHOD(Outcast, "a rejoin brings in attributes that were set with a write") {
+  const FileId file = ours.open("a").value();
+  REQUIRE(ours.write(file, 0, "edited"));
+  REQUIRE(ours.set_attributes("a", {.permissions = 0600}));
+  ours.close(file);
+  rejoin();
+  CHECK(theirs.read_file("a") == "edited");
+  CHECK(theirs.find("a")->stat.mode == (S_IFREG | 0600));
+}
+
 TEST_CASE_METHOD(Outcast, "a rejoin revives nothing that others deleted") {
   REQUIRE(theirs.unlink("a"));
   REQUIRE(theirs.remove_tree("d"));

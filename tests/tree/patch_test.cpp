@@ -67,6 +67,8 @@ TEST_CASE("a patch that apply could not take is not well formed") {
                                     write_of({{.at = 10, .length = 5, .tiny = Bytes(kKiB, 'x')}}),
                                     Write{.offset = 1, .length = UINT64_MAX, .size = 30},
                                     Write{.size = kMaxFileBytes + 1},
+                                    Write{.mtime = Time{0, 1'000'000'000}},
+                                    Write{.then = SetAttributes{.permissions = S_IFDIR}},
                                     Append{.extents = {tiny_extent(1, 1)}},
                                     SetAttributes{.permissions = S_IFDIR},
                                     SetAttributes{.atime = Time{0, 1'000'000'000}},
