@@ -22,7 +22,7 @@ void on_getattr(Context& context, Request request, fuse_ino_t file, fuse_file_in
                                 ? SideDoor::directory_stat()
                                 : context.volume.stat(FileId{file});
   if (!request.accepts(stat)) return;
-  const struct stat posix = to_posix(context.coherence.as_told(FileId{file}, *stat), context.ids);
+  const struct stat posix = attributes_to_tell(context, FileId{file}, *stat);
   fuse_reply_attr(request.take(), &posix, context.coherence.lease_attributes(FileId{file}, *stat));
 }
 
@@ -176,6 +176,14 @@ struct stat to_posix(const Stat& stat, const LocalIds& ids) {
   posix.st_mtim = to_timespec(stat.mtime);
   posix.st_ctim = to_timespec(stat.ctime);
   return posix;
+}
+
+struct stat attributes_to_tell(Context& context, FileId file, const Stat& stat) {
+  const Stat told = context.coherence.as_told(file, stat);
+  // The caller gets a voided answer all the same. With a negative offset, this waits for no page.
+  if (context.coherence.may_overtake_writer(file, told))
+    fuse_lowlevel_notify_inval_inode(context.session, static_cast<fuse_ino_t>(file), -1, 0);
+  return to_posix(told, context.ids);
 }
 
 std::optional<std::uint32_t> without_privileges(const Stat& stat) {

@@ -15,6 +15,8 @@ constexpr std::size_t kMaxUnfenced = 1024;
 constexpr int kMaxRounds = 8;
 // A drop may wait for a read that waits for a peer. The rest of the mount must not.
 constexpr Duration kMaxGateTime = std::chrono::seconds(1);
+// Nothing tells us when a writer has taken in its answer.
+constexpr Duration kWriterPatience = std::chrono::seconds(1);
 
 }  // namespace
 
@@ -96,6 +98,20 @@ Stat Coherence::as_told(FileId file, Stat stat) const {
   if (const auto former = former_sizes_.find(file); former != former_sizes_.end())
     stat.size = former->second;
   return stat;
+}
+
+void Coherence::wrote_past_cache(FileId file, std::uint64_t end) {
+  const auto found = open_.find(file);
+  if (found == open_.end()) return;
+  found->second.written_end = end;
+  found->second.writer_due = clock_.now() + kWriterPatience;
+}
+
+// Any other size is news to the kernel, and so is what step 4 brings.
+bool Coherence::may_overtake_writer(FileId file, const Stat& stat) const {
+  const auto found = open_.find(file);
+  return found != open_.end() && found->second.written_end == stat.size &&
+         clock_.now() < found->second.writer_due && is_taken_in();
 }
 
 void Coherence::withdraw(const Stale& stale) {

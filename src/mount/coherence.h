@@ -68,6 +68,11 @@ class Coherence {
   // end in its last page.
   void drop_pages_after_append(FileId file, std::size_t length, Notifier::Done done);
   [[nodiscard]] Stat as_told(FileId file, Stat stat) const;
+  // The writer raises the kernel's size to `end` when it gets its answer. Attributes that overtake
+  // it must be voided: whoever takes in a new size zeroes the last page from there on, however much
+  // later that is, and so over later appends.
+  void wrote_past_cache(FileId file, std::uint64_t end);
+  [[nodiscard]] bool may_overtake_writer(FileId file, const Stat& stat) const;
 
  private:
   struct Withdrawal {
@@ -80,6 +85,8 @@ class Coherence {
   struct OpenFile {
     std::uint32_t handles = 0;
     bool cached_pages = false;
+    std::uint64_t written_end = 0;
+    Instant writer_due;
   };
 
   void withdraw(const Stale& stale);

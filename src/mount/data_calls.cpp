@@ -93,9 +93,10 @@ void on_write(Context& context, Request request, fuse_ino_t id, const char* data
 
   // For other handles the kernel sends the fsync itself.
   const bool must_sync = is_direct && (flags & O_DSYNC) != 0;
-  auto finish = [&waiters = context.waiters, write = std::move(request), length,
-                 must_sync]() mutable {
-    if (must_sync) return waiters.sync(std::move(write), length);
+  auto finish = [&context, write = std::move(request), file, end = offset + length, length,
+                 is_direct, must_sync]() mutable {
+    if (is_direct) context.coherence.wrote_past_cache(file, end);
+    if (must_sync) return context.waiters.sync(std::move(write), length);
     fuse_reply_write(write.take(), length);
   };
 

@@ -4,11 +4,13 @@ import ctypes
 import errno
 import fcntl
 import mmap
+import multiprocessing
 import os
 import random
 import socket
 import stat
 import subprocess
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -351,6 +353,36 @@ def test_readers_of_a_growing_log_never_find_zeros(here: Path) -> None:
             log.write(b"ten bytes\n")
     for reader in readers:
         reader.result()
+
+
+def test_a_slow_stat_puts_no_zeros_in_a_growing_log(here: Path) -> None:
+    """A synced append lets `stat` learn of the new size before its writer does."""
+    forks = multiprocessing.get_context("fork")
+    done = forks.RawValue("b")
+
+    def follow(is_slow: bool) -> None:
+        if is_slow:
+            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+        log = os.open(here / "log", os.O_RDONLY)
+        while not done.value:
+            length = os.fstat(log).st_size
+            if not is_slow:
+                time.sleep(1e-5)
+                assert b"\0" not in os.pread(log, 100, max(length - 25, 0))
+
+    flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_DSYNC
+    with open(os.open(here / "log", flags), "ab", buffering=0) as log:
+        readers = [forks.Process(target=follow, args=(number < 5,)) for number in range(9)]
+        try:
+            for reader in readers:
+                reader.start()
+            for _ in range(3000):
+                log.write(b"ten bytes\n")
+        finally:
+            done.value = True
+    for reader in readers:
+        reader.join()
+    assert [reader.exitcode for reader in readers] == [0] * len(readers)
 
 
 def test_o_append_can_be_switched_by_fcntl(here: Path) -> None:
