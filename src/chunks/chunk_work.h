@@ -22,6 +22,7 @@ class ChunkBatch {
     std::shared_ptr<const Bytes> bytes;
     bool sealed = false;
     std::optional<ChunkLocation> moved_from;  // Set by compaction.
+    Sealer::Ticket ticket;                    // Unless it is sealed.
   };
 
   void add(Entry entry) {
@@ -62,7 +63,6 @@ struct ChunkWork {
   ChunkBatch batch;
 
   // The committing thread's, from `freeze` until `thaw`.
-  Sealer sealer;  // Of the entries that are not sealed.
   WriteHead head;
   std::map<SegmentId, SegmentFill> fills;  // Of each segment that the commit may change.
   std::vector<SegmentId> unused;           // To remove after the commit. What is left is retried.

@@ -30,13 +30,12 @@ class Attempt {
   Result<void> write_batch() {
     // If someone cut or deleted the open segment, our offsets in it would be wrong.
     if (open_ && work_.segments.size(*open_) != fills_.at(*open_).size_bytes) open_.reset();
-    std::size_t unsealed = 0;
     for (const ChunkBatch::Entry& entry : work_.batch.entries()) {
       if (entry.moved_from && work_.moves_abandoned) continue;
       if (entry.sealed) {
         PATCHFS_TRY(place(entry.id, *entry.bytes));
       } else {
-        PATCHFS_TRY(place(entry.id, work_.sealer.take(unsealed++)));
+        PATCHFS_TRY(place(entry.id, entry.ticket.take()));
       }
       if (const std::optional<ChunkLocation>& from = entry.moved_from) {
         fills_.at(from->segment).placed_bytes -= from->length;

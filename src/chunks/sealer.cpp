@@ -11,7 +11,7 @@ constexpr std::size_t kSliceBytes = 1 * kMiB;
 
 }  // namespace
 
-// No other thread knows of it until it is full.
+// No other thread knows of it until it is full or its batch has ended.
 class Sealer::Slice {
  public:
   explicit Slice(const VolumeKey& key) : key_(key) {}
@@ -49,24 +49,26 @@ class Sealer::Slice {
   std::once_flag once_;
 };
 
-void Sealer::add(const ChunkId& id, std::shared_ptr<const Bytes> plain) {
-  if (slices_.empty() || slices_.back()->is_full())
-    slices_.push_back(std::make_shared<Slice>(*key_));
-  Slice& slice = *slices_.back();
-  places_.emplace_back(&slice, slice.add(id, std::move(plain)));
+Bytes Sealer::Ticket::take() const { return slice->take(index); }
+
+Sealer::Ticket Sealer::add(const ChunkId& id, std::shared_ptr<const Bytes> plain) {
+  if (!filling_) filling_ = std::make_shared<Slice>(*key_);
+  Ticket ticket{filling_, filling_->add(id, std::move(plain))};
+  if (filling_->is_full()) full_.push_back(std::exchange(filling_, nullptr));
+  return ticket;
 }
 
 void Sealer::call_help() {
-  for (; delegated_ < slices_.size() && slices_[delegated_]->is_full(); ++delegated_) {
-    delegate_([wanted = std::weak_ptr(slices_[delegated_])] {
+  for (const std::weak_ptr<Slice>& wanted : std::exchange(full_, {})) {
+    delegate_([wanted] {
       if (const std::shared_ptr<Slice> alive = wanted.lock()) alive->seal();
     });
   }
 }
 
-Bytes Sealer::take(std::size_t index) {
-  const auto& [slice, place] = places_.at(index);
-  return slice->take(place);
+void Sealer::end_batch() {
+  filling_.reset();
+  full_.clear();
 }
 
 }  // namespace patchfs

@@ -1,4 +1,4 @@
-// Seals the chunks of one commit. Other threads may start on them before the commit does.
+// Seals chunks for their commit. Other threads may start on them before the commit does.
 #pragma once
 
 #include <memory>
@@ -12,22 +12,30 @@ namespace patchfs {
 
 // It changes no outcome: what no thread has begun is sealed by `take`. Not thread-safe.
 class Sealer {
+  class Slice;
+
  public:
+  // For one chunk. After `end_batch`, it may pass to another thread.
+  struct Ticket {
+    // Waits if another thread is at it. A chunk may be taken again.
+    [[nodiscard]] Bytes take() const;
+
+    std::shared_ptr<Slice> slice;
+    std::size_t index = 0;
+  };
+
   // `key` may be null if nothing is added.
   Sealer(const VolumeKey* key, Delegate delegate) : key_(key), delegate_(std::move(delegate)) {}
 
-  void add(const ChunkId& id, std::shared_ptr<const Bytes> plain);
-  void call_help();  // With most of what has been added.
-  // By the order of adding. Waits if another thread is at it. A chunk may be taken again.
-  Bytes take(std::size_t index);
+  Ticket add(const ChunkId& id, std::shared_ptr<const Bytes> plain);
+  void call_help();  // With most of what has been added to this batch.
+  void end_batch();
 
  private:
-  class Slice;
   const VolumeKey* key_;
   Delegate delegate_;
-  std::vector<std::shared_ptr<Slice>> slices_;
-  std::size_t delegated_ = 0;
-  std::vector<std::pair<Slice*, std::size_t>> places_;
+  std::shared_ptr<Slice> filling_;
+  std::vector<std::weak_ptr<Slice>> full_;  // And not yet delegated.
 };
 
 }  // namespace patchfs

@@ -9,8 +9,7 @@ SegmentLog::SegmentLog(SegmentLedger& ledger, Segments& segments, const VolumeKe
                        Delegate delegate, std::size_t segment_bytes)
     : ledger_(ledger),
       segments_(segments),
-      key_(key),
-      delegate_(std::move(delegate)),
+      sealer_(key, std::move(delegate)),
       segment_bytes_(segment_bytes) {
   // Only the newest can have been open.
   if (const std::optional<SegmentId> newest = ledger.newest()) {
@@ -29,7 +28,7 @@ SegmentLog::SegmentLog(SegmentLedger& ledger, Segments& segments, const VolumeKe
 }
 
 void SegmentLog::add(ChunkBatch::Entry entry) {
-  if (!entry.sealed) sealer_.add(entry.id, entry.bytes);
+  if (!entry.sealed) entry.ticket = sealer_.add(entry.id, entry.bytes);
   next_.add(std::move(entry));
   // While the committing thread keeps up, others would only take cores from the writer.
   constexpr std::size_t kBacklogBytes = 10 * kMiB;
@@ -60,11 +59,11 @@ void SegmentLog::drop(SegmentId segment) {
 
 ChunkWork& SegmentLog::freeze() {
   PATCHFS_ASSERT(!running_);
+  sealer_.end_batch();
   leaving_bytes_ = dropped_bytes_;
   ChunkWork& work = running_.emplace(ChunkWork{.segments = segments_,
                                                .segment_bytes = segment_bytes_,
                                                .batch = std::exchange(next_, {}),
-                                               .sealer = std::exchange(sealer_, {key_, delegate_}),
                                                .head = head_,
                                                .unused = std::exchange(unused_, {})});
   const auto lend = [&](SegmentId segment) { work.fills[segment] = ledger_.account(segment).fill; };

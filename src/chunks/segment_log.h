@@ -51,9 +51,7 @@ class SegmentLog {
  private:
   SegmentLedger& ledger_;
   Segments& segments_;
-  const VolumeKey* key_;
-  Delegate delegate_;
-  Sealer sealer_{key_, delegate_};  // Of the next batch.
+  Sealer sealer_;
   std::size_t segment_bytes_;
 
   WriteHead head_;

@@ -292,13 +292,13 @@ void Restorer::repeat_attributes(const View& tree, Id then, Id now) {
     if (!present.contains(name) || present.at(name) != xattr)
       issue(SetXattr{now, name, xattr.value}, now);
   }
-  const auto attributes_of = [now](const View& in, Id id) {
+  const auto attributes_in = [now](const View& in, Id id) {
     const auto inode = load<Inode>(in, id);
     return SetAttributes{now,       inode.mode & ALLPERMS, inode.uid,
                          inode.gid, inode.atime,           mtime_of(in, id, inode)};
   };
-  const SetAttributes former = attributes_of(tree, then);
-  if (former != attributes_of(tree_, now)) issue(former, now);
+  const SetAttributes former = attributes_in(tree, then);
+  if (former != attributes_in(tree_, now)) issue(former, now);
 }
 
 void Restorer::issue(Change change, Id changed) {
