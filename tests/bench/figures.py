@@ -37,12 +37,21 @@ class Column:
         report(f"{self.name}: {row}", str(self.values[row]))
 
 
-class Row(NamedTuple):
+class Target(NamedTuple):
     """`holds` gets our amount, and every amount by the name of its column."""
 
     text: str
-    target: str = ""
-    holds: Callable[[float, dict[str, float]], bool] | None = None
+    holds: Callable[[float, dict[str, float]], bool]
+
+    def verdict(self, values: dict[str, Value]) -> str:
+        amounts = {name: value.amount for name, value in values.items()}
+        return "met" if self.holds(amounts[OURS], amounts) else "**missed**"
+
+
+class Row:
+    def __init__(self, text: str, *targets: Target) -> None:
+        self.text = text
+        self.targets = targets
 
 
 @dataclass
@@ -64,23 +73,20 @@ class Table:
 
     def markdown(self, *, judged: bool) -> str:
         names = [column.name for column in self.columns]
-        judged = judged and any(row.holds for row in self.rows.values())
+        judged = judged and any(row.targets for row in self.rows.values())
         lines = [["work", *names, *["target", ""] * judged]]
         lines.append(["---"] * len(lines[0]))
         for row, values in self.measured():
             lines.append([row.text, *(str(values.get(name, "")) for name in names)])
             if judged:
-                amounts = {name: value.amount for name, value in values.items()}
-                verdict = row.holds and (
-                    "met" if row.holds(amounts[OURS], amounts) else "**missed**"
-                )
-                lines[-1] += [row.target, verdict or ""]
+                lines[-1].append("; ".join(target.text for target in row.targets))
+                lines[-1].append("; ".join(target.verdict(values) for target in row.targets))
         return f"### {self.title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
 def draw(tables: list[Table], path: Path) -> None:
     """A panel of bars for each row that has a target."""
-    rows = [each for table in tables for each in table.measured() if each[0].holds]
+    rows = [each for table in tables for each in table.measured() if each[0].targets]
     height = (len(rows) + 1) // 2
     figure = Figure(figsize=(11, 1.15 * height), layout="constrained")
     for index, (row, values) in enumerate(rows, 1):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import local
 from contenders import Contender, PatchFS, SeaweedFS, Syncthing
-from figures import Row, Table, draw
+from figures import Row, Table, Target, draw
 from harness import BIN, MIB, Cluster
 from measure import Tree, Wan, go_tree, kernel_tree, report
 from transfers import Transfers
@@ -20,52 +20,54 @@ CONTENDERS = [Syncthing, SeaweedFS, PatchFS]
 MB = 1_000_000
 
 
-def at_most(limit: float):
-    return lambda ours, _: ours <= limit
+def at_most(text: str, limit: float) -> Target:
+    return Target(text, lambda ours, _: ours <= limit)
 
 
-def within(factor: float, other: str):
-    return lambda ours, amounts: ours <= factor * amounts[other]
+def at_least(text: str, limit: float) -> Target:
+    return Target(text, lambda ours, _: ours >= limit)
 
 
-def share_of(factor: float, other: str):
-    return lambda ours, amounts: ours >= factor * amounts[other]
+def within(text: str, factor: float, other: str) -> Target:
+    return Target(text, lambda ours, amounts: ours <= factor * amounts[other])
+
+
+def share_of(text: str, factor: float, other: str) -> Target:
+    return Target(text, lambda ours, amounts: ours >= factor * amounts[other])
 
 
 TRANSFER_ROWS = {
-    "small": Row("a small file is readable at B", "55 ms", at_most(0.055)),
-    "overwrite": Row("4 KiB overwritten in a large file show at B", "55 ms", at_most(0.055)),
-    "overwrite bytes": Row("those 4 KiB on the wire", "6 kB", at_most(6000)),
+    "small": Row("a small file is readable at B", at_most("55 ms", 0.055)),
+    "overwrite": Row("4 KiB overwritten in a large file show at B", at_most("55 ms", 0.055)),
+    "overwrite bytes": Row("those 4 KiB on the wire", at_most("6 kB", 6000)),
     "overwrite collected": Row("with the seconds until the old bytes are collected"),
-    "large": Row(
-        "a large random file, as a share of the link", "93%", lambda ours, _: ours >= 0.93
-    ),
-    "save": Row("that file saved anew with 1 kB inserted", "1 MB", at_most(MB)),
+    "large": Row("a large random file, as a share of the link", at_least("93%", 0.93)),
+    "save": Row("that file saved anew with 1 kB inserted", at_most("1 MB", MB)),
     "Linux": Row(
-        "Linux, from `tar x` until B is whole", "Syncthing / 7", within(1 / 7, "Syncthing")
+        "Linux, from `tar x` until B is whole", within("Syncthing / 7", 1 / 7, "Syncthing")
     ),
-    "Linux bytes": Row("Linux on the wire", "340 MB", at_most(340 * MB)),
+    "Linux bytes": Row("Linux on the wire", at_most("340 MB", 340 * MB)),
     "Linux cpu": Row("Linux: CPU time of both sites' daemons"),
-    "Linux memory": Row("Linux: peak anonymous memory of a daemon", "256 MiB", at_most(256 * MIB)),
+    "Linux memory": Row("Linux: peak anonymous memory of a daemon", at_most("256 MiB", 256 * MIB)),
     "Go": Row("Go, from `tar x` until B is whole"),
     "Go bytes": Row("Go on the wire"),
-    "rename": Row("Go's top directory renamed", "3 kB", at_most(3000)),
-    "remove": Row("`rm -rf` of Go, for each entry", "40 B", at_most(40)),
+    "rename": Row("Go's top directory renamed", at_most("3 kB", 3000)),
+    "remove": Row("`rm -rf` of Go, for each entry", at_most("40 B", 40)),
 }
 LOCAL_ROWS = {
     "Linux unpack": Row(
         "`tar x` of Linux",
-        "1.5 × floor, bindfs / 4",
-        lambda ours, amounts: ours <= min(1.5 * amounts["FUSE floor"], amounts["bindfs"] / 4),
+        within("1.5 × floor", 1.5, "FUSE floor"),
+        within("bindfs / 4", 1 / 4, "bindfs"),
     ),
-    "Linux read": Row("Linux read back cold", "1.25 × disk", within(1.25, "disk")),
-    "Linux remove": Row("`rm -rf` of Linux", "disk", within(1, "disk")),
+    "Linux read": Row("Linux read back cold", within("1.25 × disk", 1.25, "disk")),
+    "Linux remove": Row("`rm -rf` of Linux", within("disk", 1, "disk")),
     "Go unpack": Row("`tar x` of Go"),
     "Go read": Row("Go read back cold"),
     "Go remove": Row("`rm -rf` of Go"),
-    "write": Row("a large random file written, with `fsync`", "60% of disk", share_of(0.6, "disk")),
-    "read": Row("that file read cold", "60% of disk", share_of(0.6, "disk")),
-    "random": Row("random 4 KiB writes", "floor / 2", share_of(0.5, "FUSE floor")),
+    "write": Row("a large random file written, with `fsync`", share_of("60% of disk", 0.6, "disk")),
+    "read": Row("that file read cold", share_of("60% of disk", 0.6, "disk")),
+    "random": Row("random 4 KiB writes", share_of("floor / 2", 0.5, "FUSE floor")),
     "fsync": Row("a 4 KiB write and `fsync`"),
     "git": Row("a warm `git status` of Go"),
     "make": Row("`make -j2` of Linux's ACPI tools"),
