@@ -61,7 +61,7 @@ Result<void> Runtime::run_until(absl::FunctionRef<bool()> done) {
 }
 
 std::span<const epoll_event> Runtime::serve_or_wait(Instant deadline, Instant now) {
-  if (deadline > now && takes_requests_ && vigil_.is_due()) {
+  if (deadline > now && takes_requests_ && !mount_->awaits_event() && vigil_.is_due()) {
     const std::span<const epoll_event> events = poller_.wait(now, now);
     const bool is_busy = !events.empty() || serve_next_call(now + Vigil::kLength);
     vigil_.ended(!is_busy);
@@ -164,6 +164,7 @@ Result<void> Runtime::mount(const std::filesystem::path& path) {
 void Runtime::drop_mount() {
   poller_.remove(mount_->fd());
   poller_.remove(mount_->event_fd());
+  takes_requests_ = false;
   mount_.reset();
   mount_point_.reset();
   should_stop_ = true;

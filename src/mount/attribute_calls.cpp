@@ -17,13 +17,19 @@ constexpr blksize_t kPreferredBytes = 128 * kKiB;
 timespec to_timespec(Time time) { return {time.seconds, time.nanoseconds}; }
 Time to_time(timespec time) { return {time.tv_sec, static_cast<std::uint32_t>(time.tv_nsec)}; }
 
-void on_getattr(Context& context, Request request, fuse_ino_t file, fuse_file_info* /*handle*/) {
-  const Result<Stat> stat = FileId{file} == SideDoor::kDirectory
-                                ? SideDoor::directory_stat()
-                                : context.volume.stat(FileId{file});
+void tell_attributes(Context& context, Request& request, FileId file) {
+  const Result<Stat> stat =
+      file == SideDoor::kDirectory ? SideDoor::directory_stat() : context.volume.stat(file);
   if (!request.accepts(stat)) return;
-  const struct stat posix = attributes_to_tell(context, FileId{file}, *stat);
-  fuse_reply_attr(request.take(), &posix, context.coherence.lease_attributes(FileId{file}, *stat));
+  const struct stat posix = to_posix(context.coherence.as_told(file, *stat), context.ids);
+  fuse_reply_attr(request.take(), &posix, context.coherence.lease_attributes(file, *stat));
+}
+
+void on_getattr(Context& context, Request request, fuse_ino_t file, fuse_file_info* /*handle*/) {
+  context.coherence.when_sized(FileId{file},
+                               [&context, asked = std::move(request), file]() mutable {
+                                 tell_attributes(context, asked, FileId{file});
+                               });
 }
 
 Result<Stat> change(Context& context, const Caller& caller, FileId file, const struct stat& wanted,
@@ -176,14 +182,6 @@ struct stat to_posix(const Stat& stat, const LocalIds& ids) {
   posix.st_mtim = to_timespec(stat.mtime);
   posix.st_ctim = to_timespec(stat.ctime);
   return posix;
-}
-
-struct stat attributes_to_tell(Context& context, FileId file, const Stat& stat) {
-  const Stat told = context.coherence.as_told(file, stat);
-  // The caller gets a voided answer all the same. With a negative offset, this waits for no page.
-  if (context.coherence.may_overtake_writer(file, told))
-    fuse_lowlevel_notify_inval_inode(context.session, static_cast<fuse_ino_t>(file), -1, 0);
-  return to_posix(told, context.ids);
 }
 
 std::optional<std::uint32_t> without_privileges(const Stat& stat) {

@@ -61,8 +61,6 @@ void add_lock_calls(fuse_lowlevel_ops& operations);
 
 // Shared among them.
 struct stat to_posix(const Stat& stat, const LocalIds& ids);
-// For an answer that is about to be sent.
-struct stat attributes_to_tell(Context& context, FileId file, const Stat& stat);
 // The permissions without setuid and setgid, if that changes them.
 std::optional<std::uint32_t> without_privileges(const Stat& stat);
 // Opens a regular file, and says in `handle` how the kernel is to use it.

@@ -1,6 +1,7 @@
 #include "mount/coherence.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -15,8 +16,6 @@ constexpr std::size_t kMaxUnfenced = 1024;
 constexpr int kMaxRounds = 8;
 // A drop may wait for a read that waits for a peer. The rest of the mount must not.
 constexpr Duration kMaxGateTime = std::chrono::seconds(1);
-// Nothing tells us when a writer has taken in its answer.
-constexpr Duration kWriterPatience = std::chrono::seconds(1);
 
 }  // namespace
 
@@ -76,47 +75,58 @@ void Coherence::cached_pages(FileId file) {
   if (withdrawal_) withdrawal_->touched.insert(file);
 }
 
-bool Coherence::take_cached_pages(FileId file) {
-  return std::exchange(open_.at(file).cached_pages, false);
+void Coherence::drop_pages(FileId file) {
+  notifier_.send(Notifier::Line::pages, Notices().drop_file(file));
 }
 
-void Coherence::drop_pages(FileId file, Notifier::Done done) {
+void Coherence::settle(const DirectWrite& write, Notifier::Done done) {
+  if (!std::exchange(open_.at(write.file).cached_pages, false) && !write.changed_mode)
+    return raise_size(write, std::move(done));
+  former_sizes_[write.file] = write.former_size;
+  auto go_on = [this, write, then = std::move(done)]() mutable {
+    const bool is_overtaken = former_sizes_.erase(write.file) == 0;  // By another site's change.
+    is_overtaken ? then() : raise_size(write, std::move(then));
+  };
+  notifier_.send(Notifier::Line::pages, Notices().drop_file(write.file), std::move(go_on));
+}
+
+void Coherence::raise_size(const DirectWrite& write, Notifier::Done done) {
+  // A full page has no rest to zero, and a file that is being withdrawn will get its size anyway.
+  if (write.end <= write.former_size || write.end % getpagesize() == 0 ||
+      (withdrawal_ && withdrawal_->files.contains(write.file))) {
+    return done();
+  }
   Notices notices;
-  notices.drop_file(file);
-  notifier_.send(Notifier::Line::pages, std::move(notices), std::move(done));
-}
-
-void Coherence::drop_pages_after_append(FileId file, std::size_t length, Notifier::Done done) {
-  former_sizes_[file] = size_of(file).value_or(length) - length;
-  drop_pages(file, [this, file, then = std::move(done)]() mutable {
-    former_sizes_.erase(file);
-    then();
+  notices.raise_size(write.file, write.former_size, write.end, write.last_byte);
+  // Then no request can be holding the page.
+  if (open_.at(write.file).handles == 1 && !write.handle_reads) {
+    notifier_.deliver_now(notices);
+    return done();
+  }
+  rising_[write.file].push_back(std::move(done));
+  notifier_.send(Notifier::Line::pages, std::move(notices), [this, file = write.file] {
+    auto risen = rising_.extract(file);
+    for (Notifier::Done& answer : risen.mapped()) answer();
   });
 }
 
-Stat Coherence::as_told(FileId file, Stat stat) const {
+void Coherence::when_sized(FileId file, Notifier::Done answer) {
+  const auto rising = rising_.find(file);
+  rising == rising_.end() ? answer() : rising->second.push_back(std::move(answer));
+}
+
+Stat Coherence::as_told(FileId file, Stat stat) {
+  if (rising_.contains(file)) notifier_.deliver_now(Notices().drop_attributes(file));
   if (const auto former = former_sizes_.find(file); former != former_sizes_.end())
     stat.size = former->second;
   return stat;
 }
 
-void Coherence::wrote_past_cache(FileId file, std::uint64_t end) {
-  const auto found = open_.find(file);
-  if (found == open_.end()) return;
-  found->second.written_end = end;
-  found->second.writer_due = clock_.now() + kWriterPatience;
-}
-
-// Any other size is news to the kernel, and so is what step 4 brings.
-bool Coherence::may_overtake_writer(FileId file, const Stat& stat) const {
-  const auto found = open_.find(file);
-  return found != open_.end() && found->second.written_end == stat.size &&
-         clock_.now() < found->second.writer_due && is_taken_in();
-}
-
 void Coherence::withdraw(const Stale& stale) {
   withdrawal_ = Withdrawal{.names{stale.names.begin(), stale.names.end()},
                            .files{stale.files.begin(), stale.files.end()}};
+  // So that the change is not shown before a size from before it has been raised.
+  for (const auto& [file, answers] : rising_) withdrawal_->touched.insert(file);
   auto begin = [this, stale] { drop(stale, [this] { drop_touched(); }); };
   if (std::ranges::none_of(stale.files, [&](FileId file) { return size_of(file).has_value(); })) {
     return begin();

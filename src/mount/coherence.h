@@ -60,19 +60,28 @@ class Coherence {
   void opened(FileId file);
   void closed(FileId file);
   void cached_pages(FileId file);
-  // Whether pages were cached since the file was opened, or since the last call.
-  [[nodiscard]] bool take_cached_pages(FileId file);
-  // Requires: if a request waits for `done`, it holds no page.
-  void drop_pages(FileId file, Notifier::Done done);
-  // Until then the kernel is told the size from before, or it would read the zeros that follow the
-  // end in its last page.
-  void drop_pages_after_append(FileId file, std::size_t length, Notifier::Done done);
-  [[nodiscard]] Stat as_told(FileId file, Stat stat) const;
-  // The writer raises the kernel's size to `end` when it gets its answer. Attributes that overtake
-  // it must be voided: whoever takes in a new size zeroes the last page from there on, however much
-  // later that is, and so over later appends.
-  void wrote_past_cache(FileId file, std::uint64_t end);
-  [[nodiscard]] bool may_overtake_writer(FileId file, const Stat& stat) const;
+  void drop_pages(FileId file);
+
+  // A write that went past the page cache. Before it is answered:
+  //
+  // 1. The file's pages are dropped, if any were cached. Meanwhile the kernel is told the former
+  //    size, or it would read the zeros that follow the end in its last page.
+  // 2. The kernel's size is raised by a notice. An answer must not bring the news: whoever gets it
+  //    zeroes the last page from there on, however much later that is, and so over later appends.
+  struct DirectWrite {
+    FileId file{};
+    std::uint64_t former_size = 0;
+    std::uint64_t end = 0;
+    char last_byte = 0;
+    bool changed_mode = false;
+    bool handle_reads = false;
+  };
+  void settle(const DirectWrite& write, Notifier::Done done);
+  // Runs `answer` at once, or when the file's size has been raised.
+  void when_sized(FileId file, Notifier::Done answer);
+  // For an answer that is about to be sent. One that comes too early for the size is voided, so
+  // that the kernel asks again.
+  [[nodiscard]] Stat as_told(FileId file, Stat stat);
 
  private:
   struct Withdrawal {
@@ -84,11 +93,10 @@ class Coherence {
   };
   struct OpenFile {
     std::uint32_t handles = 0;
-    bool cached_pages = false;
-    std::uint64_t written_end = 0;
-    Instant writer_due;
+    bool cached_pages = false;  // Since it was opened, or they were dropped for a direct write.
   };
 
+  void raise_size(const DirectWrite& write, Notifier::Done done);
   void withdraw(const Stale& stale);
   void drop_touched();
   void show(const Stale& stale);
@@ -106,6 +114,7 @@ class Coherence {
   absl::flat_hash_set<FileId> unfenced_;  // Directories with entries that may be under way.
   absl::flat_hash_map<FileId, OpenFile> open_;
   absl::flat_hash_map<FileId, std::uint64_t> former_sizes_;
+  absl::flat_hash_map<FileId, std::vector<Notifier::Done>> rising_;  // With the answers that wait.
   int gated_batches_ = 0;
   Instant gate_deadline_;
   bool is_showing_ = false;  // From the end of step 2 until the node's next step.

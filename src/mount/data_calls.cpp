@@ -83,6 +83,10 @@ void on_write(Context& context, Request request, fuse_ino_t id, const char* data
   const int flags = handle->writepage != 0 ? 0 : handle->flags;
   const bool is_direct = handle->writepage == 0 && (handle->fh & kDirect) != 0;
   const bool is_append = (flags & O_APPEND) != 0;
+  const bool passes_cache = is_direct || (flags & O_DIRECT) != 0;
+  const std::uint64_t former_size =
+      passes_cache ? context.volume.stat(file).value_or(Stat{}).size : 0;
+  const std::uint64_t end = (is_append ? former_size : offset) + length;
 
   const Result<bool> mode_changed = drop_privileges(context, file, *handle);
   if (!request.accepts(mode_changed)) return;
@@ -93,24 +97,25 @@ void on_write(Context& context, Request request, fuse_ino_t id, const char* data
 
   // For other handles the kernel sends the fsync itself.
   const bool must_sync = is_direct && (flags & O_DSYNC) != 0;
-  auto finish = [&context, write = std::move(request), file, end = offset + length, length,
-                 is_direct, must_sync]() mutable {
-    if (is_direct) context.coherence.wrote_past_cache(file, end);
-    if (must_sync) return context.waiters.sync(std::move(write), length);
+  auto finish = [&waiters = context.waiters, write = std::move(request), length,
+                 must_sync]() mutable {
+    if (must_sync) return waiters.sync(std::move(write), length);
     fuse_reply_write(write.take(), length);
   };
 
-  if (is_direct) {
-    // It went past the cache. No reader may find the old last page once it has returned.
-    if (context.coherence.take_cached_pages(file) || *mode_changed) {
-      return context.coherence.drop_pages_after_append(file, is_append ? length : 0,
-                                                       std::move(finish));
-    }
-  } else {
-    context.coherence.cached_pages(file);
-    // O_APPEND came by fcntl, and the kernel has cached the bytes where it thought the end was.
-    if (is_append) context.coherence.drop_pages(file, [] {});
+  // With O_DIRECT the kernel drops the pages itself, which is enough while the size stays.
+  if (is_direct || (passes_cache && end > former_size)) {
+    return context.coherence.settle({.file = file,
+                                     .former_size = former_size,
+                                     .end = end,
+                                     .last_byte = bytes.back(),
+                                     .changed_mode = *mode_changed,
+                                     .handle_reads = (flags & O_ACCMODE) != O_WRONLY},
+                                    std::move(finish));
   }
+  context.coherence.cached_pages(file);
+  // O_APPEND came by fcntl, and the kernel has cached the bytes where it thought the end was.
+  if (is_append) context.coherence.drop_pages(file);
   finish();
 }
 

@@ -105,7 +105,7 @@ Result<std::unique_ptr<Mount>> Mount::open(Node& node, const Clock& clock, const
   PATCHFS_TRY(session);
   Result<Descriptor> device = session->clone();
   PATCHFS_TRY(device);
-  PATCHFS_TRY(parts->notifier.start(*std::move(device), real));
+  PATCHFS_TRY(parts->notifier.start(session->fd(), *std::move(device), real));
   parts->backlog.emplace(session->fd());
   parts->context.session = session->get();
   parts->session = *std::move(session);
@@ -132,6 +132,8 @@ Mount::Served Mount::serve() {
 }
 
 int Mount::event_fd() const { return parts_->notifier.event_fd(); }
+
+bool Mount::awaits_event() const { return parts_->notifier.is_busy(Notifier::Line::pages); }
 
 Result<void> Mount::on_event() { return parts_->notifier.on_event(); }
 

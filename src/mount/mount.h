@@ -52,6 +52,7 @@ class Mount {
   [[nodiscard]] Served serve();
 
   [[nodiscard]] int event_fd() const;
+  [[nodiscard]] bool awaits_event() const;  // Before it can answer a call.
   // The kernel has dropped what it was told to. After an error the mount must be destroyed.
   [[nodiscard]] Result<void> on_event();
 

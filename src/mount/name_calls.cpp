@@ -13,7 +13,7 @@ namespace {
 
 fuse_entry_param to_entry(Context& context, FileId directory, ByteView name, const Found& found) {
   return {.ino = static_cast<fuse_ino_t>(found.file),
-          .attr = attributes_to_tell(context, found.file, found.stat),
+          .attr = to_posix(context.coherence.as_told(found.file, found.stat), context.ids),
           .attr_timeout = context.coherence.lease_attributes(found.file, found.stat),
           .entry_timeout = is_open_to_all(context, directory)
                                ? context.coherence.lease_name(directory, name)

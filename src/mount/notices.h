@@ -15,7 +15,11 @@ class Notices {
   void fence(FileId directory) { drop_name(directory, "."); }
   // Drops attributes and pages, and voids the answers with attributes that are under way. Waits for
   // the pages' locks.
-  void drop_file(FileId file);
+  Notices& drop_file(FileId file);
+  // The same for the attributes alone. Waits for nothing.
+  Notices& drop_attributes(FileId file);
+  // Unlike an answer with that size, this zeroes nothing. Waits for the last page's lock.
+  void raise_size(FileId file, std::uint64_t former_size, std::uint64_t size, char last_byte);
   // Has the kernel cache the entry of the side door. Waits for the root's lock, unless it has.
   void find_side_door();
   // Has the kernel ask for the attributes of a regular file that is now `size` long, and take them

@@ -103,8 +103,10 @@ struct Child {
 
 }  // namespace
 
-Result<void> Notifier::start(Descriptor device, const std::filesystem::path& mount_point) {
-  Child child{.device = std::move(device), .mount_point = mount_point.c_str()};
+Result<void> Notifier::start(int device, Descriptor clone,
+                             const std::filesystem::path& mount_point) {
+  device_ = device;
+  Child child{.device = std::move(clone), .mount_point = mount_point.c_str()};
   PATCHFS_TRY(connect(events_, child.events));
   for (std::size_t line = 0; line < kLines; ++line) {
     PATCHFS_TRY(connect(queues_.at(line).socket, child.lines.at(line)));

@@ -258,6 +258,17 @@ def test_a_change_clears_setuid_unless_root_makes_it(here: Path, how: str) -> No
         assert subprocess.check_output(["stat", "-c%a", path], text=True).strip() == expected
 
 
+def test_the_kernel_drops_setuid_from_an_appended_file_that_is_still_open(here: Path) -> None:
+    require_root()
+    (here / "f").write_text("program")
+    (here / "f").chmod(0o6777)
+    with open(here / "f"):
+        with as_user(NOBODY), open(here / "f", "a") as file:
+            file.write("more")
+        (here / "f").stat()
+        assert subprocess.check_output(["stat", "--cached=always", "-c%a", here / "f"]) == b"777\n"
+
+
 def test_chown_clears_setuid_but_not_on_a_directory(here: Path) -> None:
     require_root()
     (here / "f").touch()
@@ -355,8 +366,11 @@ def test_readers_of_a_growing_log_never_find_zeros(here: Path) -> None:
         reader.result()
 
 
-def test_a_slow_stat_puts_no_zeros_in_a_growing_log(here: Path) -> None:
-    """A synced append lets `stat` learn of the new size before its writer does."""
+@pytest.mark.parametrize(
+    "how", [os.O_APPEND, os.O_APPEND | os.O_DSYNC, os.O_DIRECT], ids=["append", "synced", "direct"]
+)
+def test_a_growing_log_holds_all_that_a_stat_promises(here: Path, how: int) -> None:
+    """`stat` may learn of the new size before the writer does, and be slow to take it in."""
     forks = multiprocessing.get_context("fork")
     done = forks.RawValue("b")
 
@@ -367,11 +381,11 @@ def test_a_slow_stat_puts_no_zeros_in_a_growing_log(here: Path) -> None:
         while not done.value:
             length = os.fstat(log).st_size
             if not is_slow:
+                tail = os.pread(log, 100, max(length - 25, 0))
+                assert b"\0" not in tail and len(tail) >= min(length, 25)
                 time.sleep(1e-5)
-                assert b"\0" not in os.pread(log, 100, max(length - 25, 0))
 
-    flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_DSYNC
-    with open(os.open(here / "log", flags), "ab", buffering=0) as log:
+    with open(os.open(here / "log", os.O_WRONLY | os.O_CREAT | how), "wb", buffering=0) as log:
         readers = [forks.Process(target=follow, args=(number < 5,)) for number in range(9)]
         try:
             for reader in readers:
