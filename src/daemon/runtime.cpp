@@ -61,9 +61,12 @@ Result<void> Runtime::run_until(absl::FunctionRef<bool()> done) {
 }
 
 std::span<const epoll_event> Runtime::serve_or_wait(Instant deadline, Instant now) {
-  if (deadline > now && takes_requests_ && !mount_->awaits_event() && vigil_.is_due()) {
-    const std::span<const epoll_event> events = poller_.wait(now, now);
-    const bool is_busy = !events.empty() || serve_next_call(now + Vigil::kLength);
+  if (deadline > now && takes_requests_ && vigil_.is_due()) {
+    const Instant until = now + Vigil::kLength;
+    std::span<const epoll_event> events = poller_.wait(now, now);
+    while (events.empty() && mount_->awaits_event() && clock().now() < until)
+      events = poller_.wait(now, now);
+    const bool is_busy = !events.empty() || serve_next_call(until);
     vigil_.ended(!is_busy);
     if (is_busy) return events;
   }
@@ -98,6 +101,7 @@ Result<void> Runtime::handle(int fd) {
     serve_mount();
   } else if (mount_ && fd == mount_->event_fd()) {
     const Result<void> outcome = mount_->on_event();
+    vigil_.note_call();  // It may have answered one.
     if (!outcome) drop_mount();
     return outcome;
   } else if (fd == transport_->fd()) {

@@ -1,7 +1,6 @@
 #include "mount/coherence.h"
 
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 
@@ -91,18 +90,14 @@ void Coherence::settle(const DirectWrite& write, Notifier::Done done) {
 }
 
 void Coherence::raise_size(const DirectWrite& write, Notifier::Done done) {
-  // A full page has no rest to zero, and a file that is being withdrawn will get its size anyway.
-  if (write.end <= write.former_size || write.end % getpagesize() == 0 ||
-      (withdrawal_ && withdrawal_->files.contains(write.file))) {
-    return done();
-  }
+  const bool is_withdrawn = withdrawal_ && withdrawal_->files.contains(write.file);
+  // Without a further round of drops, the change could be shown first. But then the gate is closed.
+  const bool is_too_late = is_withdrawn && (is_showing_ || withdrawal_->rounds >= kMaxRounds);
+  if (write.end <= write.former_size || is_too_late) return done();
+  if (is_withdrawn) withdrawal_->touched.insert(write.file);
+  // Never on this thread: through `posix_fadvise`, even the writer's own handle can hold the page.
   Notices notices;
   notices.raise_size(write.file, write.former_size, write.end, write.last_byte);
-  // Then no request can be holding the page.
-  if (open_.at(write.file).handles == 1 && !write.handle_reads) {
-    notifier_.deliver_now(notices);
-    return done();
-  }
   rising_[write.file].push_back(std::move(done));
   notifier_.send(Notifier::Line::pages, std::move(notices), [this, file = write.file] {
     auto risen = rising_.extract(file);
@@ -159,6 +154,7 @@ void Coherence::show(const Stale& stale) {
   Notices files;
   for (const FileId file : stale.files) {
     former_sizes_.erase(file);
+    if (rising_.contains(file)) drop_pages(file);  // Its last byte may be stale by now.
     if (!done.files.contains(file) || done.touched.contains(file)) files.drop_file(file);
   }
   std::vector<FileId> refreshed;

@@ -74,7 +74,6 @@ class Coherence {
     std::uint64_t end = 0;
     char last_byte = 0;
     bool changed_mode = false;
-    bool handle_reads = false;
   };
   void settle(const DirectWrite& write, Notifier::Done done);
   // Runs `answer` at once, or when the file's size has been raised.

@@ -83,7 +83,7 @@ void on_write(Context& context, Request request, fuse_ino_t id, const char* data
   const int flags = handle->writepage != 0 ? 0 : handle->flags;
   const bool is_direct = handle->writepage == 0 && (handle->fh & kDirect) != 0;
   const bool is_append = (flags & O_APPEND) != 0;
-  const bool passes_cache = is_direct || (flags & O_DIRECT) != 0;
+  const bool passes_cache = is_direct || context.message.is_direct_write();
   const std::uint64_t former_size =
       passes_cache ? context.volume.stat(file).value_or(Stat{}).size : 0;
   const std::uint64_t end = (is_append ? former_size : offset) + length;
@@ -109,8 +109,7 @@ void on_write(Context& context, Request request, fuse_ino_t id, const char* data
                                      .former_size = former_size,
                                      .end = end,
                                      .last_byte = bytes.back(),
-                                     .changed_mode = *mode_changed,
-                                     .handle_reads = (flags & O_ACCMODE) != O_WRONLY},
+                                     .changed_mode = *mode_changed},
                                     std::move(finish));
   }
   context.coherence.cached_pages(file);

@@ -93,6 +93,12 @@ bool Message::is_housekeeping() const {
   }
 }
 
+// Only those name an owner of locks.
+bool Message::is_direct_write() const {
+  return opcode() == FUSE_WRITE &&
+         (body<fuse_write_in>(bytes_).write_flags & FUSE_WRITE_LOCKOWNER) != 0;
+}
+
 bool Message::drops_privileges() const {
   if (opcode() == FUSE_WRITE) {
     return (body<fuse_write_in>(bytes_).write_flags & FUSE_WRITE_KILL_SUIDGID) != 0;

@@ -172,7 +172,8 @@ bool Mount::is_written_back() const { return parts_->is_written_back; }
 // The kernel may only have queued the pages when it reports them written.
 bool Mount::is_closed() const {
   return parts_->context.clock.now() >= parts_->close_deadline ||
-         (parts_->is_written_back && parts_->backlog->empty() && !parts_->session->has_requests());
+         (parts_->is_written_back && parts_->backlog->empty() && !awaits_event() &&
+          !parts_->session->has_requests());
 }
 
 }  // namespace patchfs

@@ -399,6 +399,14 @@ def test_a_growing_log_holds_all_that_a_stat_promises(here: Path, how: int) -> N
     assert [reader.exitcode for reader in readers] == [0] * len(readers)
 
 
+def test_appends_go_on_beside_read_ahead_through_their_own_descriptor(here: Path) -> None:
+    with open(here / "log", "ab", buffering=0) as log, ThreadPoolExecutor() as pool:
+        appends = pool.submit(lambda: [log.write(b"ten bytes\n") for _ in range(3000)])
+        while not appends.done():
+            os.posix_fadvise(log.fileno(), 0, 0, os.POSIX_FADV_WILLNEED)
+    assert (here / "log").read_bytes() == b"ten bytes\n" * 3000
+
+
 def test_o_append_can_be_switched_by_fcntl(here: Path) -> None:
     with open(here / "f", "w+b", buffering=0) as file:
         file.write(b"12")
