@@ -72,6 +72,8 @@ Result<Bytes> DiskSegments::read(SegmentId segment, std::uint64_t offset, std::s
   if (length < kWindowBytes / 16) {
     posix_fadvise(file.get(), static_cast<off_t>(offset / kWindowBytes * kWindowBytes),
                   kWindowBytes, POSIX_FADV_WILLNEED);
+  } else {
+    posix_fadvise(file.get(), 0, 0, POSIX_FADV_SEQUENTIAL);  // Doubles any read-ahead.
   }
   Bytes bytes(length, '\0');
   for (std::size_t done = 0; done < length;) {

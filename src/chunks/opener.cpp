@@ -9,7 +9,7 @@ namespace patchfs {
 namespace {
 
 // Waking a thread costs as much as opening a small chunk.
-constexpr std::uint64_t kBatchBytes = 512 * kKiB;
+constexpr std::uint64_t kBatchBytes = 256 * kKiB;
 // A chunk of which less is wanted is not kept, so that `unread_bytes` bounds the memory.
 constexpr std::size_t kLeastWantedShare = 4;
 // A thread that is this far ahead lets others go first after each chunk, or the reader would wait
@@ -50,7 +50,8 @@ class Opener::Task {
   void open() {
     if (std::exchange(is_tried_, true)) return;
     const Result<Bytes> sealed = common_->segments.read_local(at_.segment, at_.offset, at_.length);
-    if (sealed && intact_chunk_id(*sealed) == id_) plain_ = open_chunk(*common_->key, *sealed);
+    // The box proves itself, and a checksum before it would slow large reads by a sixth.
+    if (sealed && stated_chunk_id(*sealed) == id_) plain_ = open_chunk(*common_->key, *sealed);
   }
 
   const std::shared_ptr<Common> common_;

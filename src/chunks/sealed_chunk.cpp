@@ -101,14 +101,19 @@ std::size_t sealed_chunk_length(ByteView bytes) {
   return length <= bytes.size() ? length : 0;
 }
 
-std::optional<ChunkId> intact_chunk_id(ByteView sealed) {
-  if (sealed.size() < kFramingBytes || sealed.size() > kMaxSealedChunkBytes) return std::nullopt;
-  const ByteView checked = sealed.substr(0, sealed.size() - kChecksumBytes);
-  if (key_part<Length>(sealed) != sealed.size() - kFramingBytes ||
-      key_part<std::uint64_t>(sealed, checked.size()) != checksum(checked)) {
+std::optional<ChunkId> stated_chunk_id(ByteView sealed) {
+  if (sealed.size() < kFramingBytes || sealed.size() > kMaxSealedChunkBytes ||
+      sealed_chunk_length(sealed) != sealed.size()) {
     return std::nullopt;
   }
   return key_part<ChunkId>(sealed, sizeof(Length));
+}
+
+std::optional<ChunkId> intact_chunk_id(ByteView sealed) {
+  const std::optional<ChunkId> id = stated_chunk_id(sealed);
+  if (!id) return std::nullopt;
+  const ByteView checked = sealed.substr(0, sealed.size() - kChecksumBytes);
+  return key_part<std::uint64_t>(sealed, checked.size()) == checksum(checked) ? id : std::nullopt;
 }
 
 bool is_authentic_chunk(const VolumeKey& key, ByteView sealed) {

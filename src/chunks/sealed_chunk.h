@@ -22,10 +22,12 @@ Bytes seal_chunk(const VolumeKey& key, const ChunkId& id, ByteView plain);
 // Of the chunk that `bytes` start with, as it says itself. Zero if they end before it does.
 std::size_t sealed_chunk_length(ByteView bytes);
 
-// The chunk's id, if its length and checksum are right. Takes any bytes, and needs no key.
+// The chunk's id, if its length is right. Takes any bytes, and needs no key.
+std::optional<ChunkId> stated_chunk_id(ByteView sealed);
+// The same, if its checksum is right too.
 std::optional<ChunkId> intact_chunk_id(ByteView sealed);
 
-// These two require an intact chunk. The first says whether a key holder sealed it under its id.
+// These two require that it states an id. The first says whether a key holder sealed it under that.
 bool is_authentic_chunk(const VolumeKey& key, ByteView sealed);
 std::optional<Bytes> open_chunk(const VolumeKey& key, ByteView sealed);
 

@@ -52,13 +52,20 @@ TEST_CASE_METHOD(Ahead, "a reader does not wait for a task that has not begun") 
 }
 
 TEST_CASE_METHOD(Ahead, "damage that is met ahead counts only when the chunk is read") {
-  const std::size_t at = GENERATE(0, 500);  // In its length, or in its box.
+  const std::size_t at = GENERATE(0, 10, 500);  // In its length, its id or its box.
   segments.flip_bit(kFirst, 8 * (kSegmentHeaderBytes + at));
   open(0);
   run_tasks();
   CHECK(rig->holds(id_of(0)));
   CHECK_FALSE(rig.reads(plain(0)));
   CHECK(rig->is_missing(id_of(0)));
+}
+
+TEST_CASE_METHOD(Ahead, "damage to a checksum alone is left for a check to find") {
+  segments.flip_bit(kFirst, 8 * (kSegmentHeaderBytes + rig->contents(kFirst).front().bytes) - 1);
+  open(0);
+  CHECK(rig.reads(plain(0)));
+  CHECK(rig->check(std::nullopt, kChunks).damaged == 1);
 }
 
 TEST_CASE_METHOD(Ahead, "a chunk that moves before its task runs is read from its new place") {

@@ -83,7 +83,7 @@ std::vector<Bytes> token_examples() {
 
 void fuzz_chunk(ByteView bytes) {
   for (const Bytes& sealed : {Bytes(bytes), boxed(bytes)}) {
-    if (!intact_chunk_id(sealed)) continue;
+    if (!stated_chunk_id(sealed)) continue;
     const std::optional<Bytes> plain = open_chunk(volume_key(), sealed);
     PATCHFS_ASSERT(!plain || plain->size() <= kMaxChunkBytes);
   }
