@@ -17,19 +17,13 @@ constexpr blksize_t kPreferredBytes = 128 * kKiB;
 timespec to_timespec(Time time) { return {time.seconds, time.nanoseconds}; }
 Time to_time(timespec time) { return {time.tv_sec, static_cast<std::uint32_t>(time.tv_nsec)}; }
 
-void tell_attributes(Context& context, Request& request, FileId file) {
+void on_getattr(Context& context, Request request, fuse_ino_t id, fuse_file_info* /*handle*/) {
+  const FileId file{id};
   const Result<Stat> stat =
       file == SideDoor::kDirectory ? SideDoor::directory_stat() : context.volume.stat(file);
   if (!request.accepts(stat)) return;
-  const struct stat posix = to_posix(context.coherence.as_told(file, *stat), context.ids);
+  const struct stat posix = to_posix(*stat, context.ids);
   fuse_reply_attr(request.take(), &posix, context.coherence.lease_attributes(file, *stat));
-}
-
-void on_getattr(Context& context, Request request, fuse_ino_t file, fuse_file_info* /*handle*/) {
-  context.coherence.when_sized(FileId{file},
-                               [&context, asked = std::move(request), file]() mutable {
-                                 tell_attributes(context, asked, FileId{file});
-                               });
 }
 
 Result<Stat> change(Context& context, const Caller& caller, FileId file, const struct stat& wanted,

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "mount/side_door.h"
 #include "volume/volume.h"
@@ -63,14 +64,7 @@ void Coherence::renamed(FileId directory, ByteView name) {
   if (entry) withdrawal_->renamed.push_back(std::move(entry.value()));
 }
 
-void Coherence::opened(FileId file) { ++open_[file].handles; }
-
-void Coherence::closed(FileId file) {
-  if (--open_.at(file).handles == 0) open_.erase(file);
-}
-
 void Coherence::cached_pages(FileId file) {
-  if (const auto found = open_.find(file); found != open_.end()) found->second.cached_pages = true;
   if (withdrawal_) withdrawal_->touched.insert(file);
 }
 
@@ -78,50 +72,39 @@ void Coherence::drop_pages(FileId file) {
   notifier_.send(Notifier::Line::pages, Notices().drop_file(file));
 }
 
+// Never on this thread: through `posix_fadvise`, even the writer's own handle can hold the page.
 void Coherence::settle(const DirectWrite& write, Notifier::Done done) {
-  if (!std::exchange(open_.at(write.file).cached_pages, false) && !write.changed_mode)
-    return raise_size(write, std::move(done));
-  former_sizes_[write.file] = write.former_size;
-  auto go_on = [this, write, then = std::move(done)]() mutable {
-    const bool is_overtaken = former_sizes_.erase(write.file) == 0;  // By another site's change.
-    is_overtaken ? then() : raise_size(write, std::move(then));
-  };
-  notifier_.send(Notifier::Line::pages, Notices().drop_file(write.file), std::move(go_on));
-}
-
-void Coherence::raise_size(const DirectWrite& write, Notifier::Done done) {
-  const bool is_withdrawn = withdrawal_ && withdrawal_->files.contains(write.file);
-  // Without a further round of drops, the change could be shown first. But then the gate is closed.
-  const bool is_too_late = is_withdrawn && (is_showing_ || withdrawal_->rounds >= kMaxRounds);
-  if (write.end <= write.former_size || is_too_late) return done();
-  if (is_withdrawn) withdrawal_->touched.insert(write.file);
-  // Never on this thread: through `posix_fadvise`, even the writer's own handle can hold the page.
+  const std::uint64_t begin = std::min(write.offset, write.former_size);
   Notices notices;
-  notices.raise_size(write.file, write.former_size, write.end, write.last_byte);
-  rising_[write.file].push_back(std::move(done));
-  notifier_.send(Notifier::Line::pages, std::move(notices), [this, file = write.file] {
-    auto risen = rising_.extract(file);
-    for (Notifier::Done& answer : risen.mapped()) answer();
-  });
+  notices.drop_range(write.file, begin, write.end);
+  if (write.end > write.former_size) {
+    rising_[write.file] = write.former_size;
+    notices.raise_size(write.file, write.end, write.last_byte);
+    notices.drop_range(write.file, begin, write.end);
+  }
+  notifier_.send(Notifier::Line::writes, std::move(notices),
+                 [this, file = write.file, then = std::move(done)]() mutable {
+                   rising_.erase(file);
+                   then();
+                 });
 }
 
-void Coherence::when_sized(FileId file, Notifier::Done answer) {
-  const auto rising = rising_.find(file);
-  rising == rising_.end() ? answer() : rising->second.push_back(std::move(answer));
-}
-
-Stat Coherence::as_told(FileId file, Stat stat) {
-  if (rising_.contains(file)) notifier_.deliver_now(Notices().drop_attributes(file));
-  if (const auto former = former_sizes_.find(file); former != former_sizes_.end())
-    stat.size = former->second;
-  return stat;
+ByteView Coherence::without_false_zeros(FileId file, std::uint64_t offset, ByteView bytes) const {
+  const auto known_length = [&](const Sizes& former_sizes) {
+    const auto former = former_sizes.find(file);
+    return former != former_sizes.end() && former->second > offset ? former->second - offset
+                                                                   : bytes.size();
+  };
+  // A store to bytes whose write has not returned counts as made before it.
+  bytes = bytes.substr(0, known_length(rising_));
+  // But programs may know these bytes, as step 4 can last.
+  const std::size_t length = known_length(grown_);
+  return bytes.find_first_not_of('\0', length) == ByteView::npos ? bytes.substr(0, length) : bytes;
 }
 
 void Coherence::withdraw(const Stale& stale) {
   withdrawal_ = Withdrawal{.names{stale.names.begin(), stale.names.end()},
                            .files{stale.files.begin(), stale.files.end()}};
-  // So that the change is not shown before a size from before it has been raised.
-  for (const auto& [file, answers] : rising_) withdrawal_->touched.insert(file);
   auto begin = [this, stale] { drop(stale, [this] { drop_touched(); }); };
   if (std::ranges::none_of(stale.files, [&](FileId file) { return size_of(file).has_value(); })) {
     return begin();
@@ -135,6 +118,10 @@ void Coherence::withdraw(const Stale& stale) {
 
 void Coherence::drop_touched() {
   PATCHFS_ASSERT(withdrawal_.has_value());
+  // A size from before the change must not be raised after it.
+  if (std::ranges::any_of(std::views::keys(rising_),
+                          [&](FileId file) { return is_withdrawn(file); }))
+    return send_behind_gate(Notifier::Line::writes, {}, [this] { drop_touched(); });
   Notices notices;
   if (withdrawal_->rounds++ < kMaxRounds) {
     for (const FileId file : withdrawal_->files) {
@@ -142,6 +129,9 @@ void Coherence::drop_touched() {
     }
   }
   if (notices.bytes().empty()) {
+    for (const FileId file : withdrawal_->files) {
+      if (const std::optional<std::uint64_t> size = size_of(file)) withdrawal_->sizes[file] = *size;
+    }
     is_showing_ = true;
     on_withdrawn_();
   } else {
@@ -153,21 +143,28 @@ void Coherence::show(const Stale& stale) {
   const Withdrawal done = std::exchange(withdrawal_, std::nullopt).value_or(Withdrawal{});
   Notices files;
   for (const FileId file : stale.files) {
-    former_sizes_.erase(file);
-    if (rising_.contains(file)) drop_pages(file);  // Its last byte may be stale by now.
     if (!done.files.contains(file) || done.touched.contains(file)) files.drop_file(file);
   }
   std::vector<FileId> refreshed;
   for (const FileId file : stale.files) {
-    if (const std::optional<std::uint64_t> size = size_of(file)) {
-      files.refresh_file(file, *size);
-      refreshed.push_back(file);
+    const std::optional<std::uint64_t> size = size_of(file);
+    if (!size) continue;
+    files.refresh_file(file, *size);
+    refreshed.push_back(file);
+    if (const auto former = done.sizes.find(file);
+        former != done.sizes.end() && former->second < *size) {
+      grown_.insert(*former);
+      files.drop_range(file, former->second, former->second + 1);
     }
   }
   // These entries would keep the kernel from forgetting a file that is removed.
   for (const FileId file : refreshed)
     files.drop_name(SideDoor::kDirectory, SideDoor::name_of(file));
-  if (!files.bytes().empty()) send_behind_gate(Notifier::Line::sizes, std::move(files), [] {});
+  if (!files.bytes().empty()) {
+    send_behind_gate(Notifier::Line::sizes, std::move(files), [this, refreshed] {
+      for (const FileId file : refreshed) grown_.erase(file);
+    });
+  }
 
   Notices names;
   for (const Stale::Name& name : stale.names) names.drop_name(name.directory, name.name);

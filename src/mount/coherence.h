@@ -24,6 +24,7 @@ class Volume;
 // 2. Meanwhile it may have read pages or attributes of stale files again. The gate closes on all
 //    requests but those that move pages, which a drop may wait for, and those files are dropped
 //    again until none was touched. That ends, since each read(2) begins by asking for attributes.
+//    Direct writes to those files wait too, and those that have begun are settled.
 // 3. The change is shown. If something is left, such as the pages of a mapping that is in constant
 //    use, that is dropped.
 // 4. The kernel is made to take in the sizes of the stale regular files, and the gate opens. That
@@ -46,6 +47,9 @@ class Coherence {
   // Only step 1's drop, which is enough for a change that nothing else depends on.
   void drop(const Stale& stale, Notifier::Done done = [] {});
   [[nodiscard]] bool is_withdrawing() const { return withdrawal_.has_value(); }
+  [[nodiscard]] bool is_withdrawn(FileId file) const {
+    return withdrawal_ && withdrawal_->files.contains(file);
+  }
   [[nodiscard]] Gate gate() const;
   // The gate may open sooner.
   [[nodiscard]] bool is_taken_in() const { return !is_showing_ && gated_batches_ == 0; }
@@ -57,45 +61,42 @@ class Coherence {
   // The kernel moves an entry with its lease.
   void renamed(FileId directory, ByteView name);
 
-  void opened(FileId file);
-  void closed(FileId file);
   void cached_pages(FileId file);
   void drop_pages(FileId file);
 
   // A write that went past the page cache. Before it is answered:
   //
-  // 1. The file's pages are dropped, if any were cached. Meanwhile the kernel is told the former
-  //    size, or it would read the zeros that follow the end in its last page.
+  // 1. Its pages are dropped, or the kernel would read the zeros that follow the former end.
   // 2. The kernel's size is raised by a notice. An answer must not bring the news: whoever gets it
   //    zeroes the last page from there on, however much later that is, and so over later appends.
+  // 3. Its pages are dropped again. Writeback may have zeroed the last, or step 2 left it unread.
+  //    Whoever reads such a page in may sleep on it, and go on with it once the file has grown.
   struct DirectWrite {
     FileId file{};
     std::uint64_t former_size = 0;
+    std::uint64_t offset = 0;  // As the kernel has it.
     std::uint64_t end = 0;
     char last_byte = 0;
-    bool changed_mode = false;
   };
   void settle(const DirectWrite& write, Notifier::Done done);
-  // Runs `answer` at once, or when the file's size has been raised.
-  void when_sized(FileId file, Notifier::Done answer);
-  // For an answer that is about to be sent. One that comes too early for the size is voided, so
-  // that the kernel asks again.
-  [[nodiscard]] Stat as_told(FileId file, Stat stat);
+  // Meanwhile an answer with the file's attributes must wait, or be voided.
+  [[nodiscard]] bool is_rising(FileId file) const { return rising_.contains(file); }
+  // Of pages that the kernel writes back. It zeroes them past its own idea of the end, and so over
+  // what a file has gained before it is told.
+  [[nodiscard]] ByteView without_false_zeros(FileId file, std::uint64_t offset,
+                                             ByteView bytes) const;
 
  private:
+  using Sizes = absl::flat_hash_map<FileId, std::uint64_t>;
   struct Withdrawal {
     absl::btree_set<Stale::Name> names;  // Dropped, and not cached since.
     std::vector<Stale::Name> renamed;    // Dropped, but a leased entry may have moved there.
     absl::flat_hash_set<FileId> files;
     absl::flat_hash_set<FileId> touched;  // Any that the kernel has read since it dropped them.
+    Sizes sizes;                          // At the end of step 2.
     int rounds = 0;
   };
-  struct OpenFile {
-    std::uint32_t handles = 0;
-    bool cached_pages = false;  // Since it was opened, or they were dropped for a direct write.
-  };
 
-  void raise_size(const DirectWrite& write, Notifier::Done done);
   void withdraw(const Stale& stale);
   void drop_touched();
   void show(const Stale& stale);
@@ -111,9 +112,9 @@ class Coherence {
 
   std::optional<Withdrawal> withdrawal_;
   absl::flat_hash_set<FileId> unfenced_;  // Directories with entries that may be under way.
-  absl::flat_hash_map<FileId, OpenFile> open_;
-  absl::flat_hash_map<FileId, std::uint64_t> former_sizes_;
-  absl::flat_hash_map<FileId, std::vector<Notifier::Done>> rising_;  // With the answers that wait.
+  // The former sizes of files that have grown, until the kernel has the new ones.
+  Sizes rising_;  // By a direct write.
+  Sizes grown_;   // By a change that is shown.
   int gated_batches_ = 0;
   Instant gate_deadline_;
   bool is_showing_ = false;  // From the end of step 2 until the node's next step.

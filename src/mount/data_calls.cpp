@@ -49,7 +49,6 @@ void on_open(Context& context, Request request, fuse_ino_t file, fuse_file_info*
 
 void on_release(Context& context, Request request, fuse_ino_t file, fuse_file_info* handle) {
   request.finish({});
-  context.coherence.closed(FileId{file});
   context.volume.close(FileId{file}, handle->fh);
 }
 
@@ -61,55 +60,55 @@ void on_read(Context& context, Request request, fuse_ino_t file, std::size_t len
                         .length = length});
 }
 
-// Clears what a write must clear and the kernel has not. Returns whether the mode changed.
-Result<bool> drop_privileges(Context& context, FileId file, const fuse_file_info& handle) {
+// Clears what a write must clear and the kernel has not.
+Result<void> drop_privileges(Context& context, FileId file, const fuse_file_info& handle) {
   constexpr ByteView kCapabilities = "security.capability";
   if ((handle.fh & kDirect) != 0 && context.volume.get_xattr(file, kCapabilities)) {
     PATCHFS_TRY(context.volume.remove_xattr(file, kCapabilities));
   }
-  if (!context.message.drops_privileges()) return false;
+  if (!context.message.drops_privileges()) return {};
   const Result<Stat> stat = context.volume.stat(file);
   PATCHFS_TRY(stat);
   const std::optional<std::uint32_t> permissions = without_privileges(*stat);
   if (permissions) PATCHFS_TRY(context.volume.set_attributes(file, {.permissions = permissions}));
-  return permissions.has_value();
+  return {};
 }
 
 void on_write(Context& context, Request request, fuse_ino_t id, const char* data,
               std::size_t length, off_t offset, fuse_file_info* handle) {
   const FileId file{id};
-  const ByteView bytes(data, length);
+  const bool is_writeback = handle->writepage != 0;
+  const ByteView bytes = is_writeback
+                             ? context.coherence.without_false_zeros(file, offset, {data, length})
+                             : ByteView(data, length);
   // Writeback borrows any handle, whose flags say nothing about it.
-  const int flags = handle->writepage != 0 ? 0 : handle->flags;
-  const bool is_direct = handle->writepage == 0 && (handle->fh & kDirect) != 0;
+  const int flags = is_writeback ? 0 : handle->flags;
   const bool is_append = (flags & O_APPEND) != 0;
-  const bool passes_cache = is_direct || context.message.is_direct_write();
-  const std::uint64_t former_size =
-      passes_cache ? context.volume.stat(file).value_or(Stat{}).size : 0;
+  const bool is_direct = context.message.is_direct_write();
+  // For other handles, O_DIRECT or not, the kernel drops the pages and sends the fsync itself.
+  const bool is_left_to_us = is_direct && (handle->fh & kDirect) != 0;
+  const std::uint64_t former_size = is_direct ? context.volume.stat(file).value_or(Stat{}).size : 0;
   const std::uint64_t end = (is_append ? former_size : offset) + length;
 
-  const Result<bool> mode_changed = drop_privileges(context, file, *handle);
-  if (!request.accepts(mode_changed)) return;
+  if (!request.accepts(drop_privileges(context, file, *handle))) return;
   if (!request.accepts(is_append ? context.volume.append(file, bytes)
                                  : context.volume.write(file, offset, bytes))) {
     return;
   }
 
-  // For other handles the kernel sends the fsync itself.
-  const bool must_sync = is_direct && (flags & O_DSYNC) != 0;
+  const bool must_sync = is_left_to_us && (flags & O_DSYNC) != 0;
   auto finish = [&waiters = context.waiters, write = std::move(request), length,
                  must_sync]() mutable {
     if (must_sync) return waiters.sync(std::move(write), length);
     fuse_reply_write(write.take(), length);
   };
 
-  // With O_DIRECT the kernel drops the pages itself, which is enough while the size stays.
-  if (is_direct || (passes_cache && end > former_size)) {
+  if (is_left_to_us || (is_direct && end > former_size)) {
     return context.coherence.settle({.file = file,
                                      .former_size = former_size,
+                                     .offset = static_cast<std::uint64_t>(offset),
                                      .end = end,
-                                     .last_byte = bytes.back(),
-                                     .changed_mode = *mode_changed},
+                                     .last_byte = bytes.back()},
                                     std::move(finish));
   }
   context.coherence.cached_pages(file);
@@ -172,13 +171,11 @@ Result<void> open_handle(Context& context, FileId file, fuse_file_info& handle) 
   if (is_past(file) && (handle.flags & O_ACCMODE) != O_RDONLY)
     return fail(std::errc::read_only_file_system);
   PATCHFS_TRY(context.volume.open(file));
-  context.coherence.opened(file);
-  // The cache would split an append at a page's edge. Pages from before such a handle go now, so
-  // that its writes need to drop only those that are cached later.
+  // The cache would split an append at a page's edge.
   const bool appends = (handle.flags & O_APPEND) != 0 && (handle.flags & O_ACCMODE) != O_RDONLY;
   handle.fh = 2 * ++context.handles + (appends ? kDirect : 0);
   handle.direct_io = appends;
-  handle.keep_cache = !appends;
+  handle.keep_cache = 1;
   // The flush at close is what sends the pages that a mapping has changed, and only a handle that
   // reads and writes can have one. It also ends a process's range locks, but costs a round trip.
   handle.noflush =

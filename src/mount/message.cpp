@@ -30,6 +30,8 @@ pid_t Message::thread() const { return static_cast<pid_t>(part<fuse_in_header>(b
 
 std::uint64_t Message::id() const { return part<fuse_in_header>(bytes_, 0).unique; }
 
+FileId Message::file() const { return FileId{part<fuse_in_header>(bytes_, 0).nodeid}; }
+
 std::string_view Message::call() const {
   switch (opcode()) {
     case FUSE_LOOKUP: return "lookup";
@@ -74,6 +76,8 @@ bool Message::adds_data() const {
 }
 
 bool Message::is_read() const { return opcode() == FUSE_READ; }
+
+bool Message::is_getattr() const { return opcode() == FUSE_GETATTR; }
 
 bool Message::moves_pages() const {
   const std::uint32_t code = opcode();

@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "core/bytes.h"
+#include "volume/types.h"
 
 namespace patchfs {
 
@@ -24,10 +25,12 @@ class Message {
   [[nodiscard]] std::uint64_t id() const;
   [[nodiscard]] std::string_view call() const;  // One of a few kinds.
   [[nodiscard]] pid_t thread() const;
+  [[nodiscard]] FileId file() const;
   [[nodiscard]] bool is_handshake() const;
   [[nodiscard]] bool changes_volume() const;
   [[nodiscard]] bool adds_data() const;
   [[nodiscard]] bool is_read() const;
+  [[nodiscard]] bool is_getattr() const;
   // Whether the kernel may keep pages locked until it has the answer.
   [[nodiscard]] bool moves_pages() const;
   // Whether it neither reads nor changes the volume.

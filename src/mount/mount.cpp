@@ -35,8 +35,11 @@ struct Mount::Parts {
         waiters(node, clock, coherence),
         locks(node.volume().locks(), coherence) {}
 
+  [[nodiscard]] bool must_wait(Message message) const;
   // Runs the request, unless it must wait.
   bool try_handle(Message message);
+  // Returns whether it ran any.
+  bool try_backlog();
   Served serve(bool ends_at_read);
 
   Context context;
@@ -53,14 +56,20 @@ struct Mount::Parts {
   Instant close_deadline = Instant::max();
 };
 
-bool Mount::Parts::try_handle(Message message) {
+bool Mount::Parts::must_wait(Message message) const {
   const Coherence::Gate gate = coherence.gate();
-  const bool is_awaited = message.moves_pages() || notifier.is_asking(message.thread());
+  const bool is_too_late = message.is_direct_write() && coherence.is_withdrawn(message.file());
+  const bool is_awaited =
+      (message.moves_pages() && !is_too_late) || notifier.is_asking(message.thread());
   const bool passes = gate == Coherence::Gate::open || message.is_housekeeping() ||
                       (gate == Coherence::Gate::pages_only && is_awaited);
-  if (!passes || (message.changes_volume() && context.node.is_congested())) return false;
-  if (message.adds_data() && context.node.awaits_room()) return false;
+  return !passes || (message.is_getattr() && coherence.is_rising(message.file())) ||
+         (message.changes_volume() && context.node.is_congested()) ||
+         (message.adds_data() && context.node.awaits_room());
+}
 
+bool Mount::Parts::try_handle(Message message) {
+  if (must_wait(message)) return false;
   if (close_deadline != Instant::max() && !is_written_back && message.moves_pages()) {
     close_deadline = context.clock.now() + kClosePatience;
   }
@@ -69,6 +78,10 @@ bool Mount::Parts::try_handle(Message message) {
   context.message = {};
   if (context.thrown) std::rethrow_exception(std::exchange(context.thrown, nullptr));
   return true;
+}
+
+bool Mount::Parts::try_backlog() {
+  return backlog->offer([this](Message message) { return try_handle(message); });
 }
 
 Mount::Served Mount::Parts::serve(bool ends_at_read) {
@@ -105,7 +118,7 @@ Result<std::unique_ptr<Mount>> Mount::open(Node& node, const Clock& clock, const
   PATCHFS_TRY(session);
   Result<Descriptor> device = session->clone();
   PATCHFS_TRY(device);
-  PATCHFS_TRY(parts->notifier.start(session->fd(), *std::move(device), real));
+  PATCHFS_TRY(parts->notifier.start(*std::move(device), real));
   parts->backlog.emplace(session->fd());
   parts->context.session = session->get();
   parts->session = *std::move(session);
@@ -133,9 +146,13 @@ Mount::Served Mount::serve() {
 
 int Mount::event_fd() const { return parts_->notifier.event_fd(); }
 
-bool Mount::awaits_event() const { return parts_->notifier.is_busy(Notifier::Line::pages); }
+bool Mount::awaits_event() const { return parts_->notifier.is_busy(Notifier::Line::writes); }
 
-Result<void> Mount::on_event() { return parts_->notifier.on_event(); }
+Result<void> Mount::on_event() {
+  PATCHFS_TRY(parts_->notifier.on_event());
+  parts_->try_backlog();  // Before the next append holds up the same requests.
+  return {};
+}
 
 void Mount::after_step(const Effects& effects) {
   parts_->coherence.after_step(effects.shown, effects.withdraw);
@@ -143,8 +160,7 @@ void Mount::after_step(const Effects& effects) {
     parts_->coherence.drop(effects.tidied, [this] { ++parts_->unconfirmed_drops; });
   const bool unlocked = parts_->locks.after_step();
   const bool read = parts_->waiters.after_step(effects.fetched);
-  const bool handled =
-      parts_->backlog->offer([&](Message message) { return parts_->try_handle(message); });
+  const bool handled = parts_->try_backlog();
   parts_->is_step_due = read || unlocked || handled;
   // The pages that a drop wrote back may still be queued, in the kernel or here.
   if (parts_->unconfirmed_drops == 0 || !parts_->backlog->empty()) return;
@@ -173,7 +189,7 @@ bool Mount::is_written_back() const { return parts_->is_written_back; }
 bool Mount::is_closed() const {
   return parts_->context.clock.now() >= parts_->close_deadline ||
          (parts_->is_written_back && parts_->backlog->empty() && !awaits_event() &&
-          !parts_->session->has_requests());
+          !parts_->waiters.awaits_commit() && !parts_->session->has_requests());
 }
 
 }  // namespace patchfs

@@ -11,9 +11,17 @@
 namespace patchfs {
 namespace {
 
+// Which file a request finds is not known in time to hold it back. So if it comes too early for the
+// size, the kernel is made to ignore the attributes and ask again. That notice waits for nothing.
+struct stat attributes_of(Context& context, const Found& found) {
+  if (context.coherence.is_rising(found.file))
+    fuse_lowlevel_notify_inval_inode(context.session, static_cast<fuse_ino_t>(found.file), -1, 0);
+  return to_posix(found.stat, context.ids);
+}
+
 fuse_entry_param to_entry(Context& context, FileId directory, ByteView name, const Found& found) {
   return {.ino = static_cast<fuse_ino_t>(found.file),
-          .attr = to_posix(context.coherence.as_told(found.file, found.stat), context.ids),
+          .attr = attributes_of(context, found),
           .attr_timeout = context.coherence.lease_attributes(found.file, found.stat),
           .entry_timeout = is_open_to_all(context, directory)
                                ? context.coherence.lease_name(directory, name)
@@ -41,7 +49,7 @@ void answer_notifier(Context& context, Request& request, const Found& found) {
   // With a lease, one file could be read through the gate before the next has its size.
   const double lease = found.file == SideDoor::kDirectory ? Coherence::kLeaseSeconds : 0;
   const fuse_entry_param entry{.ino = static_cast<fuse_ino_t>(found.file),
-                               .attr = to_posix(found.stat, context.ids),
+                               .attr = attributes_of(context, found),
                                .attr_timeout = lease,
                                .entry_timeout = lease};
   fuse_reply_entry(request.take(), &entry);

@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstring>
 #include <tuple>
 
@@ -36,13 +35,6 @@ void append(Bytes& out, const T& value) {
 void begin_notice(Bytes& out, std::int32_t code, std::size_t body_bytes) {
   const auto length = static_cast<std::uint32_t>(sizeof(fuse_out_header) + body_bytes);
   append(out, fuse_out_header{.len = length, .error = code});
-}
-
-// The attributes, and the pages from `offset` on unless that is negative.
-void drop_from(Bytes& out, FileId file, std::int64_t offset) {
-  const fuse_notify_inval_inode_out notice{.ino = static_cast<std::uint64_t>(file), .off = offset};
-  begin_notice(out, FUSE_NOTIFY_INVAL_INODE, sizeof notice);
-  append(out, notice);
 }
 
 Descriptor reach(const char* mount_point, ByteView name) {
@@ -77,27 +69,25 @@ void Notices::drop_name(FileId directory, ByteView name) {
 }
 
 Notices& Notices::drop_file(FileId file) {
-  drop_from(bytes_, file, 0);
+  drop_range(file, 0, 0);  // To the kernel, no length is all.
   return *this;
 }
 
-Notices& Notices::drop_attributes(FileId file) {
-  drop_from(bytes_, file, -1);
-  return *this;
+void Notices::drop_range(FileId file, std::uint64_t begin, std::uint64_t end) {
+  const fuse_notify_inval_inode_out notice{.ino = static_cast<std::uint64_t>(file),
+                                           .off = static_cast<std::int64_t>(begin),
+                                           .len = static_cast<std::int64_t>(end - begin)};
+  begin_notice(bytes_, FUSE_NOTIFY_INVAL_INODE, sizeof notice);
+  append(bytes_, notice);
 }
 
-// Storing nothing would raise nothing. The byte leaves its page invalid, unless it is the first.
-void Notices::raise_size(FileId file, std::uint64_t former_size, std::uint64_t size,
-                         char last_byte) {
+// Storing nothing would raise nothing.
+void Notices::raise_size(FileId file, std::uint64_t size, char last_byte) {
   const fuse_notify_store_out notice{
       .nodeid = static_cast<std::uint64_t>(file), .offset = size - 1, .size = 1};
   begin_notice(bytes_, FUSE_NOTIFY_STORE, sizeof notice + 1);
   append(bytes_, notice);
   bytes_.push_back(last_byte);
-  // So no such page stays valid, and invalid ones do not pile up to break the read-ahead.
-  const std::uint64_t page_begin = notice.offset / getpagesize() * getpagesize();
-  if (page_begin >= former_size)
-    drop_from(bytes_, file, static_cast<std::int64_t>(std::max<std::uint64_t>(former_size, 1) - 1));
 }
 
 void Notices::find_side_door() { begin_notice(bytes_, kFindSideDoor, 0); }

@@ -16,10 +16,11 @@ class Notices {
   // Drops attributes and pages, and voids the answers with attributes that are under way. Waits for
   // the pages' locks.
   Notices& drop_file(FileId file);
-  // The same for the attributes alone. Waits for nothing.
-  Notices& drop_attributes(FileId file);
-  // Unlike an answer with that size, this zeroes nothing. Waits for the last page's lock.
-  void raise_size(FileId file, std::uint64_t former_size, std::uint64_t size, char last_byte);
+  // The same, but of the pages only those that hold a byte from `begin` up to `end`.
+  void drop_range(FileId file, std::uint64_t begin, std::uint64_t end);
+  // Unlike an answer with that size, this zeroes nothing. Waits for the last page's lock, and may
+  // leave that page in the cache unread.
+  void raise_size(FileId file, std::uint64_t size, char last_byte);
   // Has the kernel cache the entry of the side door. Waits for the root's lock, unless it has.
   void find_side_door();
   // Has the kernel ask for the attributes of a regular file that is now `size` long, and take them

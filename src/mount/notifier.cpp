@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <csignal>
 #include <thread>
+#include <vector>
 
 #include "mount/message.h"
 
@@ -27,7 +28,9 @@ bool send_all(int socket, ByteView bytes) {
 
 bool receive_all(int socket, Bytes& bytes, std::size_t length) {
   bytes.resize(length);
-  return recv(socket, bytes.data(), length, MSG_WAITALL) == static_cast<ssize_t>(length);
+  // Even for no bytes, `recv` would wait.
+  return length == 0 ||
+         recv(socket, bytes.data(), length, MSG_WAITALL) == static_cast<ssize_t>(length);
 }
 
 Result<void> connect(Descriptor& ours, Descriptor& theirs) {
@@ -51,11 +54,13 @@ struct Child {
     stand_apart();
     std::thread general([this] { serve(Notifier::Line::general); });
     std::thread pages([this] { serve(Notifier::Line::pages); });
+    std::thread writes([this] { serve(Notifier::Line::writes); });
     std::thread([this] { refuse_once_orphaned(); }).detach();
     // On the main thread, so that its requests bear the id of the process.
     serve(Notifier::Line::sizes);
     general.join();
     pages.join();
+    writes.join();
     _exit(0);
   }
 
@@ -68,7 +73,8 @@ struct Child {
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, nullptr);
 
-    std::array kept{device.get(), events.get(), lines[0].get(), lines[1].get(), lines[2].get()};
+    std::vector kept{device.get(), events.get()};
+    for (const Descriptor& line : lines) kept.push_back(line.get());
     std::ranges::sort(kept);
     int first = 0;
     for (const int fd : kept) {
@@ -103,10 +109,8 @@ struct Child {
 
 }  // namespace
 
-Result<void> Notifier::start(int device, Descriptor clone,
-                             const std::filesystem::path& mount_point) {
-  device_ = device;
-  Child child{.device = std::move(clone), .mount_point = mount_point.c_str()};
+Result<void> Notifier::start(Descriptor device, const std::filesystem::path& mount_point) {
+  Child child{.device = std::move(device), .mount_point = mount_point.c_str()};
   PATCHFS_TRY(connect(events_, child.events));
   for (std::size_t line = 0; line < kLines; ++line) {
     PATCHFS_TRY(connect(queues_.at(line).socket, child.lines.at(line)));

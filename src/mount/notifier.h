@@ -23,10 +23,11 @@ class Notifier {
   // Each line keeps its batches in order, and does not wait for the others.
   enum class Line : std::uint8_t {
     general,  // Any request may hold it up, so none may wait for it.
-    pages,    // For drop_file and raise_size. Only requests that move pages can hold it up.
+    pages,    // For drop_file. Only requests that move pages can hold it up.
+    writes,   // The same, for the few pages that a direct write waits for.
     sizes,    // The only one that may use the side door. No request may wait for it.
   };
-  static constexpr std::size_t kLines = 3;
+  static constexpr std::size_t kLines = 4;
   using Done = absl::AnyInvocable<void()>;
 
   Notifier() = default;
@@ -35,12 +36,10 @@ class Notifier {
   // Waits for the child. Requires: all requests are answered, but those that a `Done` owns.
   ~Notifier();
 
-  // `clone` is from Session::clone. `device` is the session's own, which must outlast all calls.
-  Result<void> start(int device, Descriptor clone, const std::filesystem::path& mount_point);
+  // `device` is from Session::clone.
+  Result<void> start(Descriptor device, const std::filesystem::path& mount_point);
 
   void send(Line line, Notices notices, Done done = [] {});
-  // On this thread. Requires: they wait for no request, and use no path.
-  void deliver_now(const Notices& notices) const { Notices::deliver(notices.bytes(), device_, ""); }
 
   [[nodiscard]] bool is_busy(Line line) const {
     return !queues_.at(static_cast<std::size_t>(line)).batches.empty();
@@ -67,7 +66,6 @@ class Notifier {
 
   std::array<Queue, kLines> queues_;
   Descriptor events_;  // A byte for each batch that is through: its line.
-  int device_ = -1;
   pid_t child_ = -1;
 };
 

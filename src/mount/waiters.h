@@ -31,6 +31,7 @@ class Waiters {
 
   // Returns whether it called the volume.
   bool after_step(bool fetched);
+  [[nodiscard]] bool awaits_commit() const { return !syncs_.empty(); }
   [[nodiscard]] Instant wake() const;
 
  private:

@@ -11,7 +11,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Cluster, Pair, Site  # noqa: E402
+from harness import Cluster, Pair, Site, snapshot  # noqa: E402
 
 # A call that hangs on a mount cannot be interrupted, so after this long its daemon is killed.
 HANG_SECONDS = 900
@@ -59,6 +59,23 @@ def site(cluster: Cluster) -> Site:
 @pytest.fixture
 def pair(cluster: Cluster) -> Pair:
     return cluster.pair()
+
+
+@pytest.fixture(scope="module")
+def sites(module_cluster: Cluster) -> Pair:
+    return module_cluster.pair()
+
+
+@pytest.fixture
+def here(sites: Pair, request: pytest.FixtureRequest) -> Iterator[Path]:
+    """A directory at one site. After the test, the other site must show the very same."""
+    directory = sites.oslo / request.node.name
+    directory.mkdir()
+    directory.chmod(0o777)
+    yield directory
+    sites.oslo.sync()
+    assert snapshot(sites.lima / request.node.name) == snapshot(directory)
+    assert sites.oslo.conflicts() == []
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import multiprocessing
 import os
 import random
 import signal
@@ -11,8 +12,9 @@ import socket
 import stat
 import subprocess
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -41,6 +43,21 @@ def wait_until(
 
 
 _given_ports: set[int] = set()
+
+
+@contextmanager
+def processes(count: int, target: Callable[[int], None]) -> Iterator[list[BaseProcess]]:
+    """Forks, each with its number. Any that are left at the end are killed."""
+    forks = multiprocessing.get_context("fork")
+    started: list[BaseProcess] = [forks.Process(target=target, args=(n,)) for n in range(count)]
+    for process in started:
+        process.start()
+    try:
+        yield started
+    finally:
+        for process in started:
+            process.kill()
+            process.join()
 
 
 def free_address() -> str:

@@ -1,6 +1,8 @@
 """A branch office: a cache on a real mount, online, offline, and after a long absence."""
 
+import concurrent.futures
 import errno
+import fcntl
 import os
 import random
 import subprocess
@@ -193,6 +195,29 @@ def test_work_goes_on_offline_and_merges(branch: Pair):
         "new": noise("new"),
     }
     wait_until(lambda: lima.cache()["unsent_bytes"] == 0, "the bytes to be safe")
+
+
+def test_appends_do_not_wait_for_a_read_that_waits_for_a_peer(branch: Pair):
+    oslo, lima, _ = branch
+    serve(oslo, "log")
+    start_offline(branch)
+    with (
+        open(lima / "log", "ab", buffering=0) as log,
+        open(lima / "log", "r+b", buffering=0) as file,
+        open(lima / "other", "ab", buffering=0) as other,
+        ThreadPoolExecutor() as pool,
+    ):
+        log.write(b"1")
+        assert os.pread(file.fileno(), 1, 2 * MIB) == b"1"
+        miss = pool.submit(os.pread, file.fileno(), 1, 0)
+        wait_until(lambda: lima.cache()["misses"], "the read")
+        log.write(b"2")
+        fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
+        file.write(b"3")  # All its pages are to be dropped now, which does wait.
+        other.write(b"4")
+        assert not concurrent.futures.wait([miss], timeout=0.1).done
+        with fails_with(errno.EIO):
+            miss.result()
 
 
 def test_a_large_write_streams_through_and_offline_is_refused(branch: Pair):

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from harness import Cluster, Pair, converge, is_mounted, wait_until
+from harness import Pair, converge, is_mounted, processes, wait_until
 
 ROUNDS = 120
 READERS = 3
@@ -186,24 +186,6 @@ def spin(directory: Path, probe: Probe, reader: int, progress) -> None:
         progress[reader] = marked
 
 
-@contextmanager
-def processes(target: Callable[[int], None]) -> Iterator[list[multiprocessing.Process]]:
-    started = [multiprocessing.Process(target=target, args=(n,)) for n in range(READERS)]
-    for process in started:
-        process.start()
-    try:
-        yield started
-    finally:
-        for process in started:
-            process.kill()
-            process.join()
-
-
-@pytest.fixture(scope="module")
-def sites(module_cluster: Cluster) -> Pair:
-    return module_cluster.pair()
-
-
 @pytest.mark.parametrize("case", CASES)
 def test_nothing_stale_outlives_a_marker(sites: Pair, case: str) -> None:
     change, probe = CASES[case]
@@ -214,7 +196,7 @@ def test_nothing_stale_outlives_a_marker(sites: Pair, case: str) -> None:
     sites.oslo.sync()
 
     progress = multiprocessing.RawArray("i", [-1] * READERS)
-    with processes(lambda reader: spin(here, probe, reader, progress)) as readers:
+    with processes(READERS, lambda reader: spin(here, probe, reader, progress)) as readers:
 
         def all_reached(number: int) -> bool:
             assert not any(reader.exitcode for reader in readers), "a reader failed: see stderr"
@@ -313,7 +295,7 @@ def test_a_mapping_sees_the_change_and_does_not_hold_it_up(sites: Pair) -> None:
             while view[0]:
                 pass
 
-        with processes(fault):
+        with processes(READERS, fault):
             for number in range(1, 10):
                 overwrite(sites.oslo / "mapped", digits(number))
                 sites.oslo.sync()
@@ -359,7 +341,7 @@ def test_a_daemon_dies_at_once_while_the_kernel_is_being_notified(pair: Pair) ->
             else:
                 os.path.exists(pair.lima / f"absent-{worker}-{number}")
 
-    with processes(busy):
+    with processes(3, busy):
         for _ in range(8):
             count = len(os.listdir(pair.lima.mount))
             wait_until(lambda count=count: len(os.listdir(pair.lima.mount)) > count + 9, "names")

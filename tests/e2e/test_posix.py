@@ -24,23 +24,6 @@ NOREPLACE, EXCHANGE, WHITEOUT = 1, 2, 4
 KEEP_SIZE, PUNCH_HOLE, COLLAPSE_RANGE, ZERO_RANGE = 1, 2, 8, 16
 
 
-@pytest.fixture(scope="module")
-def sites(module_cluster: Cluster) -> Pair:
-    return module_cluster.pair()
-
-
-@pytest.fixture
-def here(sites: Pair, request: pytest.FixtureRequest) -> Iterator[Path]:
-    """A directory at one site. After the test, the other site must show the very same."""
-    directory = sites.oslo / request.node.name
-    directory.mkdir()
-    directory.chmod(0o777)
-    yield directory
-    sites.oslo.sync()
-    assert snapshot(sites.lima / request.node.name) == snapshot(directory)
-    assert sites.oslo.conflicts() == []
-
-
 def noise(length: int) -> bytes:
     return random.Random(length).randbytes(length)
 
@@ -323,115 +306,6 @@ def test_acls_are_refused(here: Path) -> None:
             os.setxattr(here, name, minimal)
 
 
-def test_concurrent_appends_stay_whole(here: Path) -> None:
-    def lines(writer: int) -> list[bytes]:
-        return [b"%d %d %s\n" % (writer, n, b"." * (n * 37)) for n in range(200)]
-
-    def append(writer: int) -> None:
-        with open(here / "log", "ab", buffering=0) as log:
-            for line in lines(writer):
-                log.write(line)
-
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(append, range(4)))
-    found = (here / "log").read_bytes().splitlines(keepends=True)
-    for writer in range(4):
-        assert [line for line in found if line.startswith(b"%d " % writer)] == lines(writer)
-
-
-def test_an_append_reaches_open_readers_and_mappings(here: Path) -> None:
-    expected = b"start"
-    (here / "log").write_bytes(expected)
-    with open(here / "log", "rb") as reader, open(here / "log", "ab", buffering=0) as log:
-        for _ in range(200):
-            assert os.pread(reader.fileno(), MIB, 0) == expected
-            log.write(b"more")
-            expected += b"more"
-            os.utime(here / "log", (1, 1))
-            with mmap.mmap(reader.fileno(), 0, prot=mmap.PROT_READ) as mapping:
-                assert mapping[:] == expected
-
-
-def test_readers_of_a_growing_log_never_find_zeros(here: Path) -> None:
-    def follow() -> None:
-        with open(here / "log", "rb", buffering=0) as log:
-            while (length := os.fstat(log.fileno()).st_size) < 60_000:
-                assert b"\0" not in os.pread(log.fileno(), 100, max(length - 5, 0))
-
-    with open(here / "log", "ab", buffering=0) as log, ThreadPoolExecutor() as pool:
-        readers = [pool.submit(follow) for _ in range(4)]
-        for _ in range(6000):
-            log.write(b"ten bytes\n")
-    for reader in readers:
-        reader.result()
-
-
-@pytest.mark.parametrize(
-    "how", [os.O_APPEND, os.O_APPEND | os.O_DSYNC, os.O_DIRECT], ids=["append", "synced", "direct"]
-)
-def test_a_growing_log_holds_all_that_a_stat_promises(here: Path, how: int) -> None:
-    """`stat` may learn of the new size before the writer does, and be slow to take it in."""
-    forks = multiprocessing.get_context("fork")
-    done = forks.RawValue("b")
-
-    def follow(is_slow: bool) -> None:
-        if is_slow:
-            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
-        log = os.open(here / "log", os.O_RDONLY)
-        while not done.value:
-            length = os.fstat(log).st_size
-            if not is_slow:
-                tail = os.pread(log, 100, max(length - 25, 0))
-                assert b"\0" not in tail and len(tail) >= min(length, 25)
-                time.sleep(1e-5)
-
-    with open(os.open(here / "log", os.O_WRONLY | os.O_CREAT | how), "wb", buffering=0) as log:
-        readers = [forks.Process(target=follow, args=(number < 5,)) for number in range(9)]
-        try:
-            for reader in readers:
-                reader.start()
-            for _ in range(3000):
-                log.write(b"ten bytes\n")
-        finally:
-            done.value = True
-    for reader in readers:
-        reader.join()
-    assert [reader.exitcode for reader in readers] == [0] * len(readers)
-
-
-def test_appends_go_on_beside_read_ahead_through_their_own_descriptor(here: Path) -> None:
-    with open(here / "log", "ab", buffering=0) as log, ThreadPoolExecutor() as pool:
-        appends = pool.submit(lambda: [log.write(b"ten bytes\n") for _ in range(3000)])
-        while not appends.done():
-            os.posix_fadvise(log.fileno(), 0, 0, os.POSIX_FADV_WILLNEED)
-    assert (here / "log").read_bytes() == b"ten bytes\n" * 3000
-
-
-def test_o_append_can_be_switched_by_fcntl(here: Path) -> None:
-    with open(here / "f", "w+b", buffering=0) as file:
-        file.write(b"12")
-        file.seek(0)
-        fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
-        file.write(b"3")
-    with open(here / "f", "ab", buffering=0) as file:
-        assert (here / "f").read_bytes() == b"123"
-        fcntl.fcntl(file, fcntl.F_SETFL, 0)
-        os.pwrite(file.fileno(), b"0", 0)
-    assert (here / "f").read_bytes() == b"023"
-
-
-def test_a_shared_mapping_writes_in_place_beside_an_appender(here: Path) -> None:
-    (here / "f").write_bytes(b"." * 5000)
-    with open(here / "f", "r+b") as file, mmap.mmap(file.fileno(), 0) as mapping:
-        fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
-        mapping[4990:4996] = b"mapped"
-        with open(here / "f", "ab") as log:
-            log.write(b"tail")
-        mapping[0:1] = b"!"
-        mapping.flush()
-    assert (here / "f").read_bytes() == b"!" + b"." * 4989 + b"mapped....tail"
-
-
 def test_holes(here: Path) -> None:
     with open(here / "f", "w+b", buffering=0) as file:
         fd = file.fileno()
@@ -522,20 +396,6 @@ def test_a_listing_gives_types_and_inode_numbers(here: Path) -> None:
     found = {entry.name: (entry.inode(), entry.is_symlink()) for entry in os.scandir(here)}
     assert found == {name: ((here / name).lstat().st_ino, name == "l") for name in "dl"}
     assert subprocess.check_output(["ls", "-f", here / "d"]).split() == [b".", b".."]
-
-
-def test_appends_up_to_the_stated_size_stay_whole_across_sites(pair: Pair) -> None:
-    (pair.oslo / "log").touch()
-    pair.oslo.sync()
-    pair.link.cut()
-    records = [bytes([letter]) * (1020 * KIB) for letter in b"abcd"]
-    for site, record in zip((pair.oslo, pair.lima) * 2, records, strict=True):
-        with open(site / "log", "ab", buffering=0) as log:
-            log.write(record)
-            os.fsync(log.fileno())  # A close does not wait for the write to be stamped.
-    pair.link.heal()
-    converge(pair.oslo, pair.lima)
-    assert (pair.oslo / "log").read_bytes() == b"".join(records)
 
 
 def test_locks_work_within_a_site(here: Path) -> None:
