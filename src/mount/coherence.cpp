@@ -64,8 +64,29 @@ void Coherence::renamed(FileId directory, ByteView name) {
   if (entry) withdrawal_->renamed.push_back(std::move(entry.value()));
 }
 
-void Coherence::cached_pages(FileId file) {
+// Pages that were read before the first such handle are unknown to `mappings_`.
+bool Coherence::opened(FileId file) {
+  const bool is_first = mappings_.opened(file);
+  return !(is_first && withdrawal_ && withdrawal_->touched.contains(file));
+}
+
+void Coherence::note_read(FileId file, std::uint64_t offset, const Pieces& pieces) {
   if (withdrawal_) withdrawal_->touched.insert(file);
+  if (withdrawal_ || !is_taken_in()) mappings_.note_read(file, offset, pieces);
+}
+
+void Coherence::note_written(FileId file, std::uint64_t offset, ByteView bytes) {
+  if (withdrawal_) withdrawal_->touched.insert(file);
+  mappings_.note_written(file, offset, bytes);
+}
+
+// Writeback may have zeroed the bytes that a direct write adds. Since that has not returned, any
+// store to them counts as made before it.
+std::vector<Mappings::Store> Coherence::stores_in(FileId file, std::uint64_t offset,
+                                                  ByteView bytes) const {
+  if (const auto former = rising_.find(file); former != rising_.end())
+    bytes = bytes.substr(0, std::max(former->second, offset) - offset);
+  return mappings_.stores_in(file, offset, bytes);
 }
 
 void Coherence::drop_pages(FileId file) {
@@ -87,19 +108,6 @@ void Coherence::settle(const DirectWrite& write, Notifier::Done done) {
                    rising_.erase(file);
                    then();
                  });
-}
-
-ByteView Coherence::without_false_zeros(FileId file, std::uint64_t offset, ByteView bytes) const {
-  const auto known_length = [&](const Sizes& former_sizes) {
-    const auto former = former_sizes.find(file);
-    return former != former_sizes.end() && former->second > offset ? former->second - offset
-                                                                   : bytes.size();
-  };
-  // A store to bytes whose write has not returned counts as made before it.
-  bytes = bytes.substr(0, known_length(rising_));
-  // But programs may know these bytes, as step 4 can last.
-  const std::size_t length = known_length(grown_);
-  return bytes.find_first_not_of('\0', length) == ByteView::npos ? bytes.substr(0, length) : bytes;
 }
 
 void Coherence::withdraw(const Stale& stale) {
@@ -129,9 +137,7 @@ void Coherence::drop_touched() {
     }
   }
   if (notices.bytes().empty()) {
-    for (const FileId file : withdrawal_->files) {
-      if (const std::optional<std::uint64_t> size = size_of(file)) withdrawal_->sizes[file] = *size;
-    }
+    mappings_.will_show([this](FileId file) { return size_of(file); });
     is_showing_ = true;
     on_withdrawn_();
   } else {
@@ -151,19 +157,18 @@ void Coherence::show(const Stale& stale) {
     if (!size) continue;
     files.refresh_file(file, *size);
     refreshed.push_back(file);
-    if (const auto former = done.sizes.find(file);
-        former != done.sizes.end() && former->second < *size) {
-      grown_.insert(*former);
-      files.drop_range(file, former->second, former->second + 1);
-    }
+    // In case a local write has raised the size, which leaves a zeroed page in place.
+    if (const std::optional<std::uint64_t> former = mappings_.shown(file);
+        former && *former < *size)
+      files.drop_range(file, *former, *former + 1);
   }
   // These entries would keep the kernel from forgetting a file that is removed.
   for (const FileId file : refreshed)
     files.drop_name(SideDoor::kDirectory, SideDoor::name_of(file));
   if (!files.bytes().empty()) {
-    send_behind_gate(Notifier::Line::sizes, std::move(files), [this, refreshed] {
-      for (const FileId file : refreshed) grown_.erase(file);
-    });
+    send_behind_gate(Notifier::Line::sizes, std::move(files), [this] { mappings_.taken_in(); });
+  } else if (is_taken_in()) {
+    mappings_.taken_in();
   }
 
   Notices names;

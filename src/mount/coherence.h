@@ -6,6 +6,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "core/clock.h"
+#include "mount/mappings.h"
 #include "mount/notifier.h"
 #include "volume/types.h"
 
@@ -61,7 +62,15 @@ class Coherence {
   // The kernel moves an entry with its lease.
   void renamed(FileId directory, ByteView name);
 
-  void cached_pages(FileId file);
+  // Of handles that read and write. Returns whether the kernel may keep the pages that it has.
+  bool opened(FileId file);
+  void closed(FileId file) { mappings_.closed(file); }
+  // Call these for all that enters the page cache, and for all that is written back.
+  void note_read(FileId file, std::uint64_t offset, const Pieces& pieces);
+  void note_written(FileId file, std::uint64_t offset, ByteView bytes);
+  // What is to be written of pages that the kernel writes back.
+  [[nodiscard]] std::vector<Mappings::Store> stores_in(FileId file, std::uint64_t offset,
+                                                       ByteView bytes) const;
   void drop_pages(FileId file);
 
   // A write that went past the page cache. Before it is answered:
@@ -81,19 +90,13 @@ class Coherence {
   void settle(const DirectWrite& write, Notifier::Done done);
   // Meanwhile an answer with the file's attributes must wait, or be voided.
   [[nodiscard]] bool is_rising(FileId file) const { return rising_.contains(file); }
-  // Of pages that the kernel writes back. It zeroes them past its own idea of the end, and so over
-  // what a file has gained before it is told.
-  [[nodiscard]] ByteView without_false_zeros(FileId file, std::uint64_t offset,
-                                             ByteView bytes) const;
 
  private:
-  using Sizes = absl::flat_hash_map<FileId, std::uint64_t>;
   struct Withdrawal {
     absl::btree_set<Stale::Name> names;  // Dropped, and not cached since.
     std::vector<Stale::Name> renamed;    // Dropped, but a leased entry may have moved there.
     absl::flat_hash_set<FileId> files;
     absl::flat_hash_set<FileId> touched;  // Any that the kernel has read since it dropped them.
-    Sizes sizes;                          // At the end of step 2.
     int rounds = 0;
   };
 
@@ -112,9 +115,8 @@ class Coherence {
 
   std::optional<Withdrawal> withdrawal_;
   absl::flat_hash_set<FileId> unfenced_;  // Directories with entries that may be under way.
-  // The former sizes of files that have grown, until the kernel has the new ones.
-  Sizes rising_;  // By a direct write.
-  Sizes grown_;   // By a change that is shown.
+  absl::flat_hash_map<FileId, std::uint64_t> rising_;  // With their former sizes.
+  Mappings mappings_;
   int gated_batches_ = 0;
   Instant gate_deadline_;
   bool is_showing_ = false;  // From the end of step 2 until the node's next step.

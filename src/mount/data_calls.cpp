@@ -13,6 +13,9 @@ namespace {
 // A handle is a number of its own, and this bit if it goes past the page cache.
 constexpr std::uint64_t kDirect = 1;
 
+// Whether programs can store in the file through a mapping of this handle.
+bool can_map(const fuse_file_info& handle) { return (handle.flags & O_ACCMODE) == O_RDWR; }
+
 // This saves the round trip of a read, and that for the attributes which a read makes the kernel
 // forget. It takes the pages' locks, but with no other handle no request can be holding one.
 void hand_over(Context& context, const std::optional<Volume::Offer>& offer) {
@@ -25,7 +28,7 @@ void hand_over(Context& context, const std::optional<Volume::Offer>& offer) {
                     .buf = {{.size = bytes.size(), .mem = const_cast<char*>(bytes.data())}}};
   fuse_lowlevel_notify_store(context.session, static_cast<fuse_ino_t>(offer->file), 0, &pages,
                              FUSE_BUF_NO_SPLICE);
-  context.coherence.cached_pages(offer->file);
+  context.coherence.note_read(offer->file, 0, offer->bytes);
 }
 
 void on_open(Context& context, Request request, fuse_ino_t file, fuse_file_info* handle) {
@@ -49,6 +52,7 @@ void on_open(Context& context, Request request, fuse_ino_t file, fuse_file_info*
 
 void on_release(Context& context, Request request, fuse_ino_t file, fuse_file_info* handle) {
   request.finish({});
+  if (can_map(*handle)) context.coherence.closed(FileId{file});
   context.volume.close(FileId{file}, handle->fh);
 }
 
@@ -57,7 +61,8 @@ void on_read(Context& context, Request request, fuse_ino_t file, std::size_t len
   context.waiters.read({.request = std::move(request),
                         .file = FileId{file},
                         .offset = static_cast<std::uint64_t>(offset),
-                        .length = length});
+                        .length = length,
+                        .is_direct = context.message.is_direct_read()});
 }
 
 // Clears what a write must clear and the kernel has not.
@@ -74,16 +79,25 @@ Result<void> drop_privileges(Context& context, FileId file, const fuse_file_info
   return {};
 }
 
+// It borrows any handle, whose flags say nothing about it.
+Result<void> write_back(Context& context, FileId file, std::uint64_t offset, ByteView pages) {
+  for (const Mappings::Store& store : context.coherence.stores_in(file, offset, pages)) {
+    PATCHFS_TRY(context.volume.write(file, store.offset, store.bytes));
+    context.coherence.note_written(file, store.offset, store.bytes);
+  }
+  return {};
+}
+
 void on_write(Context& context, Request request, fuse_ino_t id, const char* data,
               std::size_t length, off_t offset, fuse_file_info* handle) {
   const FileId file{id};
-  const bool is_writeback = handle->writepage != 0;
-  const ByteView bytes = is_writeback
-                             ? context.coherence.without_false_zeros(file, offset, {data, length})
-                             : ByteView(data, length);
-  // Writeback borrows any handle, whose flags say nothing about it.
-  const int flags = is_writeback ? 0 : handle->flags;
-  const bool is_append = (flags & O_APPEND) != 0;
+  const ByteView bytes(data, length);
+  if (handle->writepage != 0) {
+    if (request.accepts(write_back(context, file, offset, bytes)))
+      fuse_reply_write(request.take(), length);
+    return;
+  }
+  const bool is_append = (handle->flags & O_APPEND) != 0;
   const bool is_direct = context.message.is_direct_write();
   // For other handles, O_DIRECT or not, the kernel drops the pages and sends the fsync itself.
   const bool is_left_to_us = is_direct && (handle->fh & kDirect) != 0;
@@ -96,7 +110,7 @@ void on_write(Context& context, Request request, fuse_ino_t id, const char* data
     return;
   }
 
-  const bool must_sync = is_left_to_us && (flags & O_DSYNC) != 0;
+  const bool must_sync = is_left_to_us && (handle->flags & O_DSYNC) != 0;
   auto finish = [&waiters = context.waiters, write = std::move(request), length,
                  must_sync]() mutable {
     if (must_sync) return waiters.sync(std::move(write), length);
@@ -111,7 +125,7 @@ void on_write(Context& context, Request request, fuse_ino_t id, const char* data
                                      .last_byte = bytes.back()},
                                     std::move(finish));
   }
-  context.coherence.cached_pages(file);
+  if (!is_direct) context.coherence.note_written(file, offset, bytes);
   // O_APPEND came by fcntl, and the kernel has cached the bytes where it thought the end was.
   if (is_append) context.coherence.drop_pages(file);
   finish();
@@ -175,11 +189,10 @@ Result<void> open_handle(Context& context, FileId file, fuse_file_info& handle) 
   const bool appends = (handle.flags & O_APPEND) != 0 && (handle.flags & O_ACCMODE) != O_RDONLY;
   handle.fh = 2 * ++context.handles + (appends ? kDirect : 0);
   handle.direct_io = appends;
-  handle.keep_cache = 1;
-  // The flush at close is what sends the pages that a mapping has changed, and only a handle that
-  // reads and writes can have one. It also ends a process's range locks, but costs a round trip.
-  handle.noflush =
-      (handle.flags & O_ACCMODE) != O_RDWR && !context.volume.locks().are_ranges_used();
+  handle.keep_cache = !can_map(handle) || context.coherence.opened(file);
+  // The flush at close is what sends the pages that a mapping has changed. It also ends a process's
+  // range locks, but costs a round trip.
+  handle.noflush = !can_map(handle) && !context.volume.locks().are_ranges_used();
   return {};
 }
 

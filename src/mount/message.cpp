@@ -97,7 +97,11 @@ bool Message::is_housekeeping() const {
   }
 }
 
-// Only those name an owner of locks.
+// Only these two name an owner of locks.
+bool Message::is_direct_read() const {
+  return is_read() && (body<fuse_read_in>(bytes_).read_flags & FUSE_READ_LOCKOWNER) != 0;
+}
+
 bool Message::is_direct_write() const {
   return opcode() == FUSE_WRITE &&
          (body<fuse_write_in>(bytes_).write_flags & FUSE_WRITE_LOCKOWNER) != 0;

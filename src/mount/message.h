@@ -35,8 +35,9 @@ class Message {
   [[nodiscard]] bool moves_pages() const;
   // Whether it neither reads nor changes the volume.
   [[nodiscard]] bool is_housekeeping() const;
-  // Whether it is a write that went past the page cache. O_DIRECT among its flags does not prove
-  // it.
+  // Whether it is a read or a write that goes past the page cache. O_DIRECT among its flags does
+  // not prove it.
+  [[nodiscard]] bool is_direct_read() const;
   [[nodiscard]] bool is_direct_write() const;
   // Whether it is a write, truncate or chown that must clear setuid and setgid.
   [[nodiscard]] bool drops_privileges() const;

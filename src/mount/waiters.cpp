@@ -81,7 +81,7 @@ Instant Waiters::wake() const { return reads_.empty() ? Instant::max() : next_ch
 bool Waiters::try_read(Read& read) {
   const Result<Pieces> bytes = node_.volume().read(read.file, read.offset, read.length);
   if (!bytes && bytes.error().code == std::errc::resource_unavailable_try_again) return false;
-  coherence_.cached_pages(read.file);
+  if (bytes && !read.is_direct) coherence_.note_read(read.file, read.offset, *bytes);
   if (read.request.accepts(bytes)) answer_with(read.request, *bytes);
   return true;
 }

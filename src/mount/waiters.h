@@ -18,6 +18,7 @@ class Waiters {
     FileId file{};
     std::uint64_t offset = 0;
     std::size_t length = 0;
+    bool is_direct = false;
     Instant began;
   };
 

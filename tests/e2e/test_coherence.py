@@ -4,16 +4,19 @@ One site changes something and then advances a marker, round after round. At the
 spin: each reads the marker, and must then find the change of that round or of a later one.
 """
 
+import math
 import mmap
 import multiprocessing
 import os
+import random
 import subprocess
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import time
+from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 import pytest
-from harness import Pair, converge, is_mounted, processes, wait_until
+from harness import PATIENCE_SECONDS, Pair, converge, is_mounted, processes, wait_until
 
 ROUNDS = 120
 READERS = 3
@@ -301,6 +304,39 @@ def test_a_mapping_sees_the_change_and_does_not_hold_it_up(sites: Pair) -> None:
                 sites.oslo.sync()
                 assert os.pread(file.fileno(), 8, 0) == digits(number)
                 assert view[:] == digits(number)
+
+
+def test_a_store_to_a_busy_mapping_undoes_no_change_to_the_rest_of_its_page(pair: Pair) -> None:
+    """The page is read in again after each drop. The store comes at any moment of the change."""
+    paths = [pair.oslo / str(number) for number in range(3000)]
+    for path in paths:
+        path.write_bytes(b"..")
+    pair.oslo.sync()
+    moment = multiprocessing.RawValue("d")
+    ready = multiprocessing.Semaphore(0)
+
+    def store(_: int) -> None:
+        for path in paths:
+            with open(pair.lima / path.name, "r+b") as file, mmap.mmap(file.fileno(), 0) as page:
+                moment.value = math.inf
+                ready.release()
+                while page[0] and time.monotonic() < moment.value:
+                    pass
+                page[0] = ord("L")
+        ready.release()
+
+    delays = random.Random(1)
+    with processes(1, store):
+        for path in paths:
+            assert ready.acquire(timeout=PATIENCE_SECONDS)
+            with open(path, "r+b", buffering=0) as file:
+                os.pwrite(file.fileno(), b"O", 1)
+                moment.value = time.monotonic() + delays.uniform(0, 0.003)
+                os.fsync(file.fileno())
+        assert ready.acquire(timeout=PATIENCE_SECONDS)
+    converge(pair.oslo, pair.lima)
+    found = Counter(path.read_bytes() for path in pair.oslo.mount.iterdir())
+    assert found[b"LO"] + found[b"L."] == found[b"LO"] + found[b".O"] == len(paths)
 
 
 def test_an_open_appender_writes_after_what_has_arrived(sites: Pair) -> None:

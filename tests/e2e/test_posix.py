@@ -3,20 +3,15 @@
 import ctypes
 import errno
 import fcntl
-import mmap
-import multiprocessing
 import os
 import random
 import socket
 import stat
 import subprocess
-import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import KIB, MIB, Cluster, Pair, converge, snapshot
+from harness import KIB, MIB, Pair, snapshot
 from needs import NOBODY, SOMEBODY, as_user, call, fails_with, require_root
 
 AT_FDCWD = -100
