@@ -3,6 +3,7 @@
 
 #include <absl/functional/function_ref.h>
 
+#include <algorithm>
 #include <list>
 
 #include "mount/message.h"
@@ -21,6 +22,10 @@ class Backlog {
 
   [[nodiscard]] bool empty() const { return messages_.empty(); }
   [[nodiscard]] bool is_full() const { return held_bytes_ >= kMaxHeldBytes; }
+  [[nodiscard]] bool holds_data() const {
+    return std::ranges::any_of(messages_,
+                               [](ByteView bytes) { return Message(bytes).adds_data(); });
+  }
 
   void hold(Message message) {
     messages_.emplace_back(message.bytes());

@@ -65,14 +65,22 @@ void Coherence::renamed(FileId directory, ByteView name) {
 }
 
 // Pages that were read before the first such handle are unknown to `mappings_`.
-bool Coherence::opened(FileId file) {
-  const bool is_first = mappings_.opened(file);
-  return !(is_first && withdrawal_ && withdrawal_->touched.contains(file));
+bool Coherence::may_keep_pages(FileId file) const {
+  return !withdrawal_ || !withdrawal_->read.contains(file) || mappings_.is_open(file);
+}
+
+// If the kernel has only just learnt of the file, it may be stale without being withdrawn.
+void Coherence::opened(FileId file) {
+  mappings_.opened(file);
+  if (withdrawal_) mappings_.watch(file);
 }
 
 void Coherence::note_read(FileId file, std::uint64_t offset, const Pieces& pieces) {
-  if (withdrawal_) withdrawal_->touched.insert(file);
-  if (withdrawal_ || !is_taken_in()) mappings_.note_read(file, offset, pieces);
+  if (withdrawal_) {
+    withdrawal_->touched.insert(file);
+    withdrawal_->read.insert(file);
+  }
+  mappings_.note_read(file, offset, pieces);
 }
 
 void Coherence::note_written(FileId file, std::uint64_t offset, ByteView bytes) {
@@ -80,13 +88,10 @@ void Coherence::note_written(FileId file, std::uint64_t offset, ByteView bytes) 
   mappings_.note_written(file, offset, bytes);
 }
 
-// Writeback may have zeroed the bytes that a direct write adds. Since that has not returned, any
-// store to them counts as made before it.
 std::vector<Mappings::Store> Coherence::stores_in(FileId file, std::uint64_t offset,
                                                   ByteView bytes) const {
-  if (const auto former = rising_.find(file); former != rising_.end())
-    bytes = bytes.substr(0, std::max(former->second, offset) - offset);
-  return mappings_.stores_in(file, offset, bytes);
+  return mappings_.stores_in(file, offset, bytes,
+                             is_rising(file) ? rising_.at(file) : kMaxFileBytes);
 }
 
 void Coherence::drop_pages(FileId file) {
@@ -110,10 +115,22 @@ void Coherence::settle(const DirectWrite& write, Notifier::Done done) {
                  });
 }
 
+bool Coherence::bars_direct_writes(FileId file) const {
+  return withdrawal_ && is_withdrawn(file) && (withdrawal_->is_over || gate() != Gate::open);
+}
+
+bool Coherence::is_withdrawn(FileId file) const {
+  return withdrawal_ && withdrawal_->files.contains(file);
+}
+
 void Coherence::withdraw(const Stale& stale) {
   withdrawal_ = Withdrawal{.names{stale.names.begin(), stale.names.end()},
                            .files{stale.files.begin(), stale.files.end()}};
-  auto begin = [this, stale] { drop(stale, [this] { drop_touched(); }); };
+  auto begin = [this, stale] {
+    if (is_taken_in()) mappings_.forget_changes();
+    for (const FileId file : stale.files) mappings_.watch(file);
+    drop(stale, [this] { drop_touched(); });
+  };
   if (std::ranges::none_of(stale.files, [&](FileId file) { return size_of(file).has_value(); })) {
     return begin();
   }
@@ -126,7 +143,6 @@ void Coherence::withdraw(const Stale& stale) {
 
 void Coherence::drop_touched() {
   PATCHFS_ASSERT(withdrawal_.has_value());
-  // A size from before the change must not be raised after it.
   if (std::ranges::any_of(std::views::keys(rising_),
                           [&](FileId file) { return is_withdrawn(file); }))
     return send_behind_gate(Notifier::Line::writes, {}, [this] { drop_touched(); });
@@ -137,7 +153,8 @@ void Coherence::drop_touched() {
     }
   }
   if (notices.bytes().empty()) {
-    mappings_.will_show([this](FileId file) { return size_of(file); });
+    mappings_.will_show([this](FileId file) { return size_of(file).value_or(0); });
+    withdrawal_->is_over = true;
     is_showing_ = true;
     on_withdrawn_();
   } else {
@@ -147,6 +164,7 @@ void Coherence::drop_touched() {
 
 void Coherence::show(const Stale& stale) {
   const Withdrawal done = std::exchange(withdrawal_, std::nullopt).value_or(Withdrawal{});
+  mappings_.shown(stale.files);
   Notices files;
   for (const FileId file : stale.files) {
     if (!done.files.contains(file) || done.touched.contains(file)) files.drop_file(file);
@@ -158,17 +176,14 @@ void Coherence::show(const Stale& stale) {
     files.refresh_file(file, *size);
     refreshed.push_back(file);
     // In case a local write has raised the size, which leaves a zeroed page in place.
-    if (const std::optional<std::uint64_t> former = mappings_.shown(file);
-        former && *former < *size)
-      files.drop_range(file, *former, *former + 1);
+    if (const std::uint64_t former = mappings_.former_size(file); former < *size)
+      files.drop_range(file, former, former + 1);
   }
   // These entries would keep the kernel from forgetting a file that is removed.
   for (const FileId file : refreshed)
     files.drop_name(SideDoor::kDirectory, SideDoor::name_of(file));
   if (!files.bytes().empty()) {
     send_behind_gate(Notifier::Line::sizes, std::move(files), [this] { mappings_.taken_in(); });
-  } else if (is_taken_in()) {
-    mappings_.taken_in();
   }
 
   Notices names;

@@ -48,9 +48,6 @@ class Coherence {
   // Only step 1's drop, which is enough for a change that nothing else depends on.
   void drop(const Stale& stale, Notifier::Done done = [] {});
   [[nodiscard]] bool is_withdrawing() const { return withdrawal_.has_value(); }
-  [[nodiscard]] bool is_withdrawn(FileId file) const {
-    return withdrawal_ && withdrawal_->files.contains(file);
-  }
   [[nodiscard]] Gate gate() const;
   // The gate may open sooner.
   [[nodiscard]] bool is_taken_in() const { return !is_showing_ && gated_batches_ == 0; }
@@ -62,8 +59,9 @@ class Coherence {
   // The kernel moves an entry with its lease.
   void renamed(FileId directory, ByteView name);
 
-  // Of handles that read and write. Returns whether the kernel may keep the pages that it has.
-  bool opened(FileId file);
+  // Of handles that read and write. Ask before the handle is `opened`.
+  [[nodiscard]] bool may_keep_pages(FileId file) const;
+  void opened(FileId file);
   void closed(FileId file) { mappings_.closed(file); }
   // Call these for all that enters the page cache, and for all that is written back.
   void note_read(FileId file, std::uint64_t offset, const Pieces& pieces);
@@ -88,7 +86,9 @@ class Coherence {
     char last_byte = 0;
   };
   void settle(const DirectWrite& write, Notifier::Done done);
-  // Meanwhile an answer with the file's attributes must wait, or be voided.
+  // A size from before a change must not be raised after it is shown.
+  [[nodiscard]] bool bars_direct_writes(FileId file) const;
+  // While it is settled, an answer with the file's attributes must wait, or be voided.
   [[nodiscard]] bool is_rising(FileId file) const { return rising_.contains(file); }
 
  private:
@@ -97,9 +97,12 @@ class Coherence {
     std::vector<Stale::Name> renamed;    // Dropped, but a leased entry may have moved there.
     absl::flat_hash_set<FileId> files;
     absl::flat_hash_set<FileId> touched;  // Any that the kernel has read since it dropped them.
+    absl::flat_hash_set<FileId> read;     // Any whose pages it has read at all.
     int rounds = 0;
+    bool is_over = false;  // The node may be too busy to show the change at once.
   };
 
+  [[nodiscard]] bool is_withdrawn(FileId file) const;
   void withdraw(const Stale& stale);
   void drop_touched();
   void show(const Stale& stale);

@@ -189,7 +189,8 @@ Result<void> open_handle(Context& context, FileId file, fuse_file_info& handle) 
   const bool appends = (handle.flags & O_APPEND) != 0 && (handle.flags & O_ACCMODE) != O_RDONLY;
   handle.fh = 2 * ++context.handles + (appends ? kDirect : 0);
   handle.direct_io = appends;
-  handle.keep_cache = !can_map(handle) || context.coherence.opened(file);
+  handle.keep_cache = !can_map(handle) || context.coherence.may_keep_pages(file);
+  if (can_map(handle)) context.coherence.opened(file);
   // The flush at close is what sends the pages that a mapping has changed. It also ends a process's
   // range locks, but costs a round trip.
   handle.noflush = !can_map(handle) && !context.volume.locks().are_ranges_used();

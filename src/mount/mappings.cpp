@@ -12,7 +12,7 @@ constexpr std::size_t kMaxKeptBytes = 64 * kMiB;
 
 std::size_t page_bytes() { return getpagesize(); }
 
-// Calls `visit(page_offset, skip, part)` for each part of `bytes` that lies in one page.
+// Calls `visit(page, skip, part)` for each part of `bytes` that lies in one page.
 template <class Visit>
 void for_each_page(std::uint64_t offset, ByteView bytes, Visit visit) {
   while (!bytes.empty()) {
@@ -24,77 +24,104 @@ void for_each_page(std::uint64_t offset, ByteView bytes, Visit visit) {
   }
 }
 
-void add_differences(std::vector<Mappings::Store>& stores, std::uint64_t offset, ByteView before,
-                     ByteView now) {
-  for (std::size_t begin = 0; begin < now.size(); ++begin) {
-    std::size_t end = begin;
-    while (end < now.size() && now[end] != before[end]) ++end;
-    if (end > begin) stores.push_back({offset + begin, now.substr(begin, end - begin)});
-    begin = end;
-  }
+// Joins it to the last, if that ends where it begins.
+void add_byte(std::vector<Mappings::Store>& stores, std::uint64_t offset, const char* byte) {
+  if (stores.empty() || stores.back().offset + stores.back().bytes.size() != offset)
+    return stores.push_back({offset, {byte, 1}});
+  ByteView& last = stores.back().bytes;
+  last = {last.data(), last.size() + 1};
 }
 
 }  // namespace
 
 void Mappings::closed(FileId file) {
-  if (--files_.at(file).handles == 0) files_.erase(file);
+  if (--handles_.at(file) == 0) handles_.erase(file);
 }
 
 void Mappings::note_read(FileId file, std::uint64_t offset, const Pieces& pieces) {
-  const auto found = files_.find(file);
-  if (found == files_.end()) return;
-  auto& pages = found->second.pages;
+  const auto found = watched_.find(file);
+  if (found == watched_.end()) return;
+  Watched& watched = found->second;
+  if (watched.is_shown || kept_bytes_ >= kMaxKeptBytes) {
+    for (std::size_t skip = 0; skip < pieces.size(); skip += page_bytes())
+      watched.pages.erase(offset + skip);
+    return;
+  }
   for_each_page(offset, pieces.joined(), [&](std::uint64_t page, std::size_t, ByteView part) {
-    if (!pages.contains(page) && ++page_count_ * page_bytes() > kMaxKeptBytes) return;
-    pages[page].assign(part).resize(page_bytes());
+    if (!watched.pages.contains(page)) kept_bytes_ += page_bytes();
+    watched.pages[page].assign(part).resize(page_bytes());
   });
 }
 
 void Mappings::note_written(FileId file, std::uint64_t offset, ByteView bytes) {
-  const auto found = files_.find(file);
-  if (found == files_.end() || found->second.pages.empty()) return;
+  const auto found = watched_.find(file);
+  if (found == watched_.end()) return;
   auto& pages = found->second.pages;
   for_each_page(offset, bytes, [&](std::uint64_t page, std::size_t skip, ByteView part) {
+    if (part.size() == page_bytes()) pages.erase(page);  // Nothing of it is old.
     if (const auto kept = pages.find(page); kept != pages.end())
       kept->second.replace(skip, part.size(), part);
   });
 }
 
-void Mappings::will_show(SizeOf size_of) {
-  for (auto& [id, file] : files_) {
-    if (!file.is_stale) file.former_size = size_of(id).value_or(0);
+void Mappings::watch(FileId file) {
+  if (is_open(file)) watched_.try_emplace(file);
+}
+
+void Mappings::will_show(absl::FunctionRef<std::uint64_t(FileId)> size_of) {
+  for (auto& [file, watched] : watched_) {
+    if (!watched.is_shown) watched.former_size = size_of(file);
   }
 }
 
-std::optional<std::uint64_t> Mappings::shown(FileId file) {
-  const auto found = files_.find(file);
-  if (found == files_.end()) return std::nullopt;
-  found->second.is_stale = true;
-  return found->second.former_size;
+void Mappings::shown(std::span<const FileId> stale) {
+  for (const FileId file : stale) {
+    if (const auto found = watched_.find(file); found != watched_.end())
+      found->second.is_shown = true;
+  }
+  absl::erase_if(watched_, [](const auto& file) { return !file.second.is_shown; });
 }
 
 void Mappings::taken_in() {
-  for (auto& [id, file] : files_) file = {.handles = file.handles};
-  page_count_ = 0;
+  for (auto& [file, watched] : watched_) {
+    if (watched.is_shown) watched.former_size = kMaxFileBytes;
+  }
 }
 
-std::vector<Mappings::Store> Mappings::stores_in(FileId file, std::uint64_t offset,
-                                                 ByteView bytes) const {
-  const auto found = files_.find(file);
-  if (found == files_.end() || !found->second.is_stale) return {{offset, bytes}};
-  const File& stale = found->second;
+void Mappings::forget_changes() {
+  watched_.clear();
+  kept_bytes_ = 0;
+}
 
-  if (stale.former_size > offset) {
-    const std::uint64_t length = stale.former_size - offset;
-    if (bytes.find_first_not_of('\0', length) == ByteView::npos) bytes = bytes.substr(0, length);
-  }
+std::uint64_t Mappings::former_size(FileId file) const {
+  const Watched* watched = find_shown(file);
+  return watched != nullptr ? watched->former_size : kMaxFileBytes;
+}
+
+std::vector<Mappings::Store> Mappings::stores_in(FileId file, std::uint64_t offset, ByteView bytes,
+                                                 std::uint64_t known_size) const {
+  known_size = std::min(known_size, former_size(file));
+  const Watched* watched = find_shown(file);
+  const bool has_old_pages = watched != nullptr && !watched->pages.empty();
+  if (!has_old_pages && offset + bytes.size() <= known_size) return {{offset, bytes}};
+
   std::vector<Store> stores;
   for_each_page(offset, bytes, [&](std::uint64_t page, std::size_t skip, ByteView part) {
-    const auto kept = stale.pages.find(page);
-    if (kept == stale.pages.end()) return stores.push_back({page + skip, part});
-    add_differences(stores, page + skip, ByteView(kept->second).substr(skip), part);
+    const bool is_old = has_old_pages && watched->pages.contains(page);
+    const ByteView old = is_old ? ByteView(watched->pages.at(page)).substr(skip) : ByteView();
+    for (std::size_t i = 0; i < part.size(); ++i) {
+      const std::uint64_t at = page + skip + i;
+      const bool is_unchanged = is_old && part[i] == old[i];
+      const bool is_zeroed = at >= known_size && part[i] == '\0';
+      if (!is_unchanged && !is_zeroed) add_byte(stores, at, &part[i]);
+    }
   });
   return stores;
+}
+
+const Mappings::Watched* Mappings::find_shown(FileId file) const {
+  const auto found = watched_.find(file);
+  return found != watched_.end() && found->second.is_shown ? &found->second : nullptr;
 }
 
 }  // namespace patchfs

@@ -4,54 +4,63 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/functional/function_ref.h>
 
+#include <span>
 #include <vector>
 
+#include "tree/patch.h"
 #include "volume/pieces.h"
 #include "volume/types.h"
 
 namespace patchfs {
 
-// Between the showing of a change and the kernel's taking it in, writeback could undo it:
+// Until the kernel has taken in a change to a file, writeback could undo it:
 //
-// - A page that was read in after the last drop is old, but for what was stored in it.
-// - The kernel zeroes a page past its own idea of the end.
-//
-// So while a change is under way, this keeps what the kernel is given of the files that programs
-// can store in: those that are open to read and write.
+// - A page that was read in after the last drop is old, but for what was stored in it. So the pages
+//   that the kernel is given meanwhile are kept, and only what differs from them is a store.
+// - The kernel zeroes a page past its own idea of the end. So no zero there is a store.
 class Mappings {
  public:
   struct Store {
     std::uint64_t offset = 0;
     ByteView bytes;
   };
-  using SizeOf = absl::FunctionRef<std::optional<std::uint64_t>(FileId)>;
 
-  // Of handles that read and write. Returns whether it is the only one.
-  bool opened(FileId file) { return ++files_[file].handles == 1; }
+  // Of handles that read and write. No other can have a mapping to store in.
+  void opened(FileId file) { ++handles_[file]; }
   void closed(FileId file);
+  [[nodiscard]] bool is_open(FileId file) const { return handles_.contains(file); }
 
   // `offset` is at a page's edge.
   void note_read(FileId file, std::uint64_t offset, const Pieces& pieces);
   void note_written(FileId file, std::uint64_t offset, ByteView bytes);
 
-  void will_show(SizeOf size_of);
-  // Returns the size before the change, if programs can store in the file.
-  std::optional<std::uint64_t> shown(FileId file);
+  // The course of a change, in this order. Old pages may be under way even after `taken_in`.
+  void watch(FileId file);
+  void will_show(absl::FunctionRef<std::uint64_t(FileId)> size_of);
+  void shown(std::span<const FileId> stale);
   void taken_in();
+  void forget_changes();
 
-  // What is to be written of these pages. They borrow `bytes`.
-  [[nodiscard]] std::vector<Store> stores_in(FileId file, std::uint64_t offset, ByteView bytes) const;
+  // From `shown` until `taken_in`, for a file that is open. Otherwise `kMaxFileBytes`.
+  [[nodiscard]] std::uint64_t former_size(FileId file) const;
+
+  // What is to be written of the pages in `bytes`, which it borrows. The kernel may still have
+  // `known_size`, from before a local write.
+  [[nodiscard]] std::vector<Store> stores_in(FileId file, std::uint64_t offset, ByteView bytes,
+                                             std::uint64_t known_size) const;
 
  private:
-  struct File {
-    std::uint32_t handles = 0;
+  struct Watched {
     absl::flat_hash_map<std::uint64_t, Bytes> pages;  // By offset, as the kernel has them.
-    std::uint64_t former_size = 0;
-    bool is_stale = false;
+    std::uint64_t former_size = kMaxFileBytes;
+    bool is_shown = false;
   };
 
-  absl::flat_hash_map<FileId, File> files_;
-  std::size_t page_count_ = 0;  // Kept since the last change was taken in.
+  [[nodiscard]] const Watched* find_shown(FileId file) const;
+
+  absl::flat_hash_map<FileId, std::uint32_t> handles_;
+  absl::flat_hash_map<FileId, Watched> watched_;
+  std::size_t kept_bytes_ = 0;  // Since `forget_changes`.
 };
 
 }  // namespace patchfs

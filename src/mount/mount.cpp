@@ -58,12 +58,11 @@ struct Mount::Parts {
 
 bool Mount::Parts::must_wait(Message message) const {
   const Coherence::Gate gate = coherence.gate();
-  const bool is_too_late = message.is_direct_write() && coherence.is_withdrawn(message.file());
-  const bool is_awaited =
-      (message.moves_pages() && !is_too_late) || notifier.is_asking(message.thread());
+  const bool is_awaited = message.moves_pages() || notifier.is_asking(message.thread());
   const bool passes = gate == Coherence::Gate::open || message.is_housekeeping() ||
                       (gate == Coherence::Gate::pages_only && is_awaited);
   return !passes || (message.is_getattr() && coherence.is_rising(message.file())) ||
+         (message.is_direct_write() && coherence.bars_direct_writes(message.file())) ||
          (message.changes_volume() && context.node.is_congested()) ||
          (message.adds_data() && context.node.awaits_room());
 }
@@ -163,10 +162,11 @@ void Mount::after_step(const Effects& effects) {
   const bool handled = parts_->try_backlog();
   parts_->is_step_due = read || unlocked || handled;
   // The pages that a drop wrote back may still be queued, in the kernel or here.
-  if (parts_->unconfirmed_drops == 0 || !parts_->backlog->empty()) return;
+  if (parts_->unconfirmed_drops == 0 || parts_->backlog->holds_data()) return;
   if (parts_->serve(/*ends_at_read=*/false) == Served::unmounted) return;
   parts_->is_step_due = true;
-  for (; parts_->unconfirmed_drops > 0 && parts_->backlog->empty(); --parts_->unconfirmed_drops)
+  for (; parts_->unconfirmed_drops > 0 && !parts_->backlog->holds_data();
+       --parts_->unconfirmed_drops)
     parts_->context.volume.note_dropped();
 }
 

@@ -8,7 +8,8 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -21,13 +22,16 @@ LINE = b"ten bytes\n"
 def meanwhile(count: int, begin: Callable[[int], Callable[[], object]]) -> Iterator[None]:
     """Each process repeats what `begin` gives it, and none may fail."""
     done = multiprocessing.RawValue("b")
+    begun = multiprocessing.Semaphore(0)
 
     def repeat(number: int) -> None:
         step = begin(number)
+        begun.release()
         while not done.value:
             step()
 
     with processes(count, repeat) as started:
+        assert all(begun.acquire(timeout=PATIENCE_SECONDS) for _ in started)
         yield
         done.value = True
         for process in started:
@@ -68,15 +72,22 @@ def test_an_append_reaches_open_readers_and_mappings(here: Path) -> None:
     "how", [os.O_APPEND, os.O_APPEND | os.O_DSYNC, os.O_DIRECT], ids=["append", "synced", "direct"]
 )
 def test_a_growing_log_holds_all_that_a_stat_promises(here: Path, how: int) -> None:
-    """`stat` may learn of the new size before the writer does, and be slow to take it in."""
+    """`stat` may learn of the new size before the writer does, and be slow to take it in.
+
+    Past that size, a read that is suspended may find zeros, though rarely: see docs/filesystem.md.
+    """
 
     def follower(number: int) -> Callable[[], object]:
         log = os.open(here / "log", os.O_RDONLY)
+        overtaken = []
 
         def read_tail() -> None:
             length = os.fstat(log).st_size
             tail = os.pread(log, 100, max(length - 25, 0))
-            assert b"\0" not in tail and len(tail) >= min(length, 25), (length, tail)
+            assert len(tail.partition(b"\0")[0]) >= min(length, 25), (length, tail)
+            if b"\0" in tail:
+                overtaken.append(tail)
+                assert len(overtaken) == 1, overtaken
             time.sleep(1e-5)
 
         if number < 4:
@@ -92,32 +103,34 @@ def test_a_growing_log_holds_all_that_a_stat_promises(here: Path, how: int) -> N
             log.write(LINE)
 
 
-def busy_mapping(path: Path) -> AbstractContextManager[None]:
-    """Keeps the first page dirty, and on its way back."""
-
-    def mapper(_: int) -> Callable[[], object]:
-        fd = os.open(path, os.O_RDWR)
-        mapping = mmap.mmap(fd, 1)
-
-        def touch() -> None:
-            mapping[0] = LINE[0]
-            os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
-
-        return touch
-
-    return meanwhile(2, mapper)
+def store_and_write_back(mapping: mmap.mmap, fd: int, offset: int, byte: int) -> None:
+    mapping[offset] = byte
+    os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 @pytest.mark.parametrize("how", [os.O_APPEND, os.O_DIRECT, 0], ids=["append", "direct", "plain"])
 def test_a_busy_mapping_of_the_last_page_undoes_no_append(here: Path, how: int) -> None:
     """The kernel zeroes a page past its own idea of the end when it writes the page back."""
+    counters = multiprocessing.RawArray("B", 2)
+
+    def counter(path: Path, number: int) -> Callable[[], object]:
+        fd = os.open(path, os.O_RDWR)
+        mapping = mmap.mmap(fd, len(counters))
+
+        def count() -> None:
+            assert mapping[number] == counters[number]
+            counters[number] += 1
+            store_and_write_back(mapping, fd, number, counters[number])
+
+        return count
+
     for path in (here / name for name in "abcdefghij"):
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | how), "wb", buffering=0) as log:
-            log.write(LINE)
-            with busy_mapping(path):
-                for _ in range(399):
+            log.write(bytes(counters))
+            with meanwhile(len(counters), partial(counter, path)):
+                for _ in range(400):
                     log.write(LINE)
-        assert path.read_bytes() == LINE * 400
+        assert path.read_bytes() == bytes(counters) + LINE * 400
 
 
 def test_a_mapping_that_answers_another_sites_append_does_not_undo_it(pair: Pair) -> None:
@@ -136,8 +149,7 @@ def test_a_mapping_that_answers_another_sites_append_does_not_undo_it(pair: Pair
         def answer() -> None:
             if page[answered.value * len(LINE)]:
                 for _ in range(20):
-                    mapping[0] = LINE[0]
-                    os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
+                    store_and_write_back(mapping, fd, 0, answered.value)
                 mapping.flush()
                 answered.value += 1
 
@@ -151,7 +163,7 @@ def test_a_mapping_that_answers_another_sites_append_does_not_undo_it(pair: Pair
                 lambda count=count: answered.value == count, "the answer", pause_seconds=0.001
             )
             pair.lima.sync()
-    assert (pair.oslo / "log").read_bytes() == LINE * 100
+    assert (pair.oslo / "log").read_bytes() == bytes([99]) + (LINE * 100)[1:]
 
 
 def test_appends_go_on_beside_read_ahead_through_their_own_descriptor(here: Path) -> None:

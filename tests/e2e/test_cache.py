@@ -209,8 +209,9 @@ def test_appends_do_not_wait_for_a_read_that_waits_for_a_peer(branch: Pair):
     ):
         log.write(b"1")
         assert os.pread(file.fileno(), 1, 2 * MIB) == b"1"
+        misses = lima.cache()["misses"]
         miss = pool.submit(os.pread, file.fileno(), 1, 0)
-        wait_until(lambda: lima.cache()["misses"], "the read")
+        wait_until(lambda: lima.cache()["misses"] > misses, "the read")
         log.write(b"2")
         fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
         file.write(b"3")  # All its pages are to be dropped now, which does wait.

@@ -337,6 +337,7 @@ def test_a_store_to_a_busy_mapping_undoes_no_change_to_the_rest_of_its_page(pair
     converge(pair.oslo, pair.lima)
     found = Counter(path.read_bytes() for path in pair.oslo.mount.iterdir())
     assert found[b"LO"] + found[b"L."] == found[b"LO"] + found[b".O"] == len(paths)
+    assert found[b"LO"] > 0, "no store came after its change"
 
 
 def test_an_open_appender_writes_after_what_has_arrived(sites: Pair) -> None:
