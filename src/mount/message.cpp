@@ -79,6 +79,8 @@ bool Message::is_read() const { return opcode() == FUSE_READ; }
 
 bool Message::is_getattr() const { return opcode() == FUSE_GETATTR; }
 
+bool Message::is_fsync() const { return opcode() == FUSE_FSYNC || opcode() == FUSE_FSYNCDIR; }
+
 bool Message::moves_pages() const {
   const std::uint32_t code = opcode();
   return code == FUSE_READ || code == FUSE_WRITE || code == FUSE_READLINK;

@@ -31,6 +31,7 @@ class Message {
   [[nodiscard]] bool adds_data() const;
   [[nodiscard]] bool is_read() const;
   [[nodiscard]] bool is_getattr() const;
+  [[nodiscard]] bool is_fsync() const;
   // Whether the kernel may keep pages locked until it has the answer.
   [[nodiscard]] bool moves_pages() const;
   // Whether it neither reads nor changes the volume.

@@ -68,6 +68,11 @@ bool Mount::Parts::must_wait(Message message) const {
 }
 
 bool Mount::Parts::try_handle(Message message) {
+  // Closing waits for the answers to these, and there might always be one more.
+  if (is_written_back && (message.is_direct_write() || message.is_fsync())) {
+    message.refuse(session->fd(), std::errc::not_connected);
+    return true;
+  }
   if (must_wait(message)) return false;
   if (close_deadline != Instant::max() && !is_written_back && message.moves_pages()) {
     close_deadline = context.clock.now() + kClosePatience;

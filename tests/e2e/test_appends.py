@@ -8,12 +8,12 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 import pytest
-from harness import KIB, MIB, PATIENCE_SECONDS, Pair, converge, processes, wait_until
+from harness import KIB, MIB, PATIENCE_SECONDS, Pair, Site, converge, processes, wait_until
 
 LINE = b"ten bytes\n"
 
@@ -173,6 +173,29 @@ def test_appends_go_on_beside_read_ahead_through_their_own_descriptor(here: Path
             os.posix_fadvise(log.fileno(), 0, 0, os.POSIX_FADV_WILLNEED)
     appends.result()
     assert (here / "log").read_bytes() == LINE * 3000
+
+
+def test_a_clean_stop_refuses_no_append_that_it_keeps(site: Site) -> None:
+    """A program that tried again would have it twice."""
+    acknowledged = dict.fromkeys("abcdefgh", 0)
+
+    def append(name: str, log: int) -> None:
+        with suppress(OSError), open(log, "ab", buffering=0):
+            while os.write(log, LINE):
+                acknowledged[name] += 1
+
+    for _ in range(10):
+        before = acknowledged.copy()
+        with ThreadPoolExecutor(len(acknowledged)) as pool:
+            for name in acknowledged:
+                flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_DSYNC
+                pool.submit(append, name, os.open(site / name, flags))
+            wait_until(lambda before=before: not before.items() & acknowledged.items(), "appends")
+            site.stop()
+        site.start()
+        assert {
+            name: len((site / name).read_bytes()) / len(LINE) for name in before
+        } == acknowledged
 
 
 def test_o_append_can_be_switched_by_fcntl(here: Path) -> None:
