@@ -180,9 +180,10 @@ Result<void> Runtime::stop() {
     mount_->begin_close();
     closed = run_until([this] { return !mount_ || mount_->is_closed(); });
     if (closed && mount_ && !mount_->is_written_back()) {
-      closed = fail(std::errc::timed_out,
-                    "stores to shared mappings may be lost, as the kernel did not hand them over\n"
-                    "All other changes are saved. Check the files that programs had mapped.");
+      closed =
+          fail(std::errc::timed_out,
+               "stores to shared mappings may be lost, as they could not be collected in time\n"
+               "All other changes are saved. Check the files that programs had mapped.");
     }
     if (mount_) drop_mount();
   }

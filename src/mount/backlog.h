@@ -22,9 +22,9 @@ class Backlog {
 
   [[nodiscard]] bool empty() const { return messages_.empty(); }
   [[nodiscard]] bool is_full() const { return held_bytes_ >= kMaxHeldBytes; }
-  [[nodiscard]] bool holds_data() const {
+  [[nodiscard]] bool holds_writeback() const {
     return std::ranges::any_of(messages_,
-                               [](ByteView bytes) { return Message(bytes).adds_data(); });
+                               [](ByteView bytes) { return Message(bytes).is_writeback(); });
   }
 
   void hold(Message message) {

@@ -23,6 +23,7 @@ void Coherence::after_step(const std::optional<Stale>& shown,
                            const std::optional<Stale>& withdraw) {
   is_showing_ = false;
   if (shown) show(*shown);
+  if (withdrawal_ && withdrawal_->is_over) note_sizes();  // Local calls go on meanwhile.
   if (withdraw) this->withdraw(*withdraw);
 }
 
@@ -153,13 +154,17 @@ void Coherence::drop_touched() {
     }
   }
   if (notices.bytes().empty()) {
-    mappings_.will_show([this](FileId file) { return size_of(file).value_or(0); });
+    note_sizes();
     withdrawal_->is_over = true;
     is_showing_ = true;
     on_withdrawn_();
   } else {
     send_behind_gate(Notifier::Line::pages, std::move(notices), [this] { drop_touched(); });
   }
+}
+
+void Coherence::note_sizes() {
+  mappings_.will_show([this](FileId file) { return size_of(file).value_or(0); });
 }
 
 void Coherence::show(const Stale& stale) {

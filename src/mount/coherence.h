@@ -105,6 +105,7 @@ class Coherence {
   [[nodiscard]] bool is_withdrawn(FileId file) const;
   void withdraw(const Stale& stale);
   void drop_touched();
+  void note_sizes();
   void show(const Stale& stale);
   void send_behind_gate(Notifier::Line line, Notices notices, Notifier::Done done);
   // Nothing but for a regular file.

@@ -89,7 +89,7 @@ void Mappings::taken_in() {
 }
 
 void Mappings::forget_changes() {
-  watched_.clear();
+  absl::erase_if(watched_, [](const auto& file) { return file.second.is_shown; });
   kept_bytes_ = 0;
 }
 
@@ -100,19 +100,22 @@ std::uint64_t Mappings::former_size(FileId file) const {
 
 std::vector<Mappings::Store> Mappings::stores_in(FileId file, std::uint64_t offset, ByteView bytes,
                                                  std::uint64_t known_size) const {
-  known_size = std::min(known_size, former_size(file));
   const Watched* watched = find_shown(file);
   const bool has_old_pages = watched != nullptr && !watched->pages.empty();
-  if (!has_old_pages && offset + bytes.size() <= known_size) return {{offset, bytes}};
+  const std::uint64_t former = former_size(file);
+  if (!has_old_pages && offset + bytes.size() <= std::min(known_size, former))
+    return {{offset, bytes}};
 
   std::vector<Store> stores;
   for_each_page(offset, bytes, [&](std::uint64_t page, std::size_t skip, ByteView part) {
     const bool is_old = has_old_pages && watched->pages.contains(page);
     const ByteView old = is_old ? ByteView(watched->pages.at(page)).substr(skip) : ByteView();
+    const auto end_in_page = [&](std::uint64_t size) { return size > page ? size : kMaxFileBytes; };
+    const std::uint64_t zeroed_from = std::min(end_in_page(known_size), end_in_page(former));
     for (std::size_t i = 0; i < part.size(); ++i) {
       const std::uint64_t at = page + skip + i;
       const bool is_unchanged = is_old && part[i] == old[i];
-      const bool is_zeroed = at >= known_size && part[i] == '\0';
+      const bool is_zeroed = at >= zeroed_from && part[i] == '\0';
       if (!is_unchanged && !is_zeroed) add_byte(stores, at, &part[i]);
     }
   });

@@ -17,7 +17,7 @@ namespace patchfs {
 //
 // - A page that was read in after the last drop is old, but for what was stored in it. So the pages
 //   that the kernel is given meanwhile are kept, and only what differs from them is a store.
-// - The kernel zeroes a page past its own idea of the end. So no zero there is a store.
+// - The kernel zeroes the last page past its own idea of the end. So no zero there is a store.
 class Mappings {
  public:
   struct Store {

@@ -81,6 +81,11 @@ bool Message::is_getattr() const { return opcode() == FUSE_GETATTR; }
 
 bool Message::is_fsync() const { return opcode() == FUSE_FSYNC || opcode() == FUSE_FSYNCDIR; }
 
+bool Message::is_writeback() const {
+  return opcode() == FUSE_WRITE &&
+         (body<fuse_write_in>(bytes_).write_flags & FUSE_WRITE_CACHE) != 0;
+}
+
 bool Message::moves_pages() const {
   const std::uint32_t code = opcode();
   return code == FUSE_READ || code == FUSE_WRITE || code == FUSE_READLINK;

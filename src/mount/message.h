@@ -32,6 +32,7 @@ class Message {
   [[nodiscard]] bool is_read() const;
   [[nodiscard]] bool is_getattr() const;
   [[nodiscard]] bool is_fsync() const;
+  [[nodiscard]] bool is_writeback() const;  // Of the pages of a mapping.
   // Whether the kernel may keep pages locked until it has the answer.
   [[nodiscard]] bool moves_pages() const;
   // Whether it neither reads nor changes the volume.

@@ -35,6 +35,7 @@ struct Mount::Parts {
         waiters(node, clock, coherence),
         locks(node.volume().locks(), coherence) {}
 
+  [[nodiscard]] bool is_closing() const { return close_deadline != Instant::max(); }
   [[nodiscard]] bool must_wait(Message message) const;
   // Runs the request, unless it must wait.
   bool try_handle(Message message);
@@ -61,20 +62,26 @@ bool Mount::Parts::must_wait(Message message) const {
   const bool is_awaited = message.moves_pages() || notifier.is_asking(message.thread());
   const bool passes = gate == Coherence::Gate::open || message.is_housekeeping() ||
                       (gate == Coherence::Gate::pages_only && is_awaited);
-  return !passes || (message.is_getattr() && coherence.is_rising(message.file())) ||
-         (message.is_direct_write() && coherence.bars_direct_writes(message.file())) ||
-         (message.changes_volume() && context.node.is_congested()) ||
+  // While commits fail, no change may be shown for long.
+  const bool is_barred = message.is_direct_write() &&
+                         coherence.bars_direct_writes(message.file()) &&
+                         !context.node.commit_error();
+  // The kernel bounds the dirty pages, and so how far they overfill the buffer.
+  const bool may_overfill = is_closing() && message.is_writeback() && !context.node.awaits_disk();
+  return !passes || is_barred || (message.is_getattr() && coherence.is_rising(message.file())) ||
+         (message.changes_volume() && context.node.is_congested() && !may_overfill) ||
          (message.adds_data() && context.node.awaits_room());
 }
 
 bool Mount::Parts::try_handle(Message message) {
   // Closing waits for the answers to these, and there might always be one more.
-  if (is_written_back && (message.is_direct_write() || message.is_fsync())) {
+  if (is_written_back && !message.is_writeback() &&
+      (message.changes_volume() || message.is_fsync())) {
     message.refuse(session->fd(), std::errc::not_connected);
     return true;
   }
   if (must_wait(message)) return false;
-  if (close_deadline != Instant::max() && !is_written_back && message.moves_pages()) {
+  if (is_closing() && (is_written_back ? message.is_writeback() : message.moves_pages())) {
     close_deadline = context.clock.now() + kClosePatience;
   }
   context.message = message;
@@ -167,10 +174,10 @@ void Mount::after_step(const Effects& effects) {
   const bool handled = parts_->try_backlog();
   parts_->is_step_due = read || unlocked || handled;
   // The pages that a drop wrote back may still be queued, in the kernel or here.
-  if (parts_->unconfirmed_drops == 0 || parts_->backlog->holds_data()) return;
+  if (parts_->unconfirmed_drops == 0 || parts_->backlog->holds_writeback()) return;
   if (parts_->serve(/*ends_at_read=*/false) == Served::unmounted) return;
   parts_->is_step_due = true;
-  for (; parts_->unconfirmed_drops > 0 && !parts_->backlog->holds_data();
+  for (; parts_->unconfirmed_drops > 0 && !parts_->backlog->holds_writeback();
        --parts_->unconfirmed_drops)
     parts_->context.volume.note_dropped();
 }
@@ -188,7 +195,11 @@ void Mount::begin_close() {
                         [this] { parts_->is_written_back = true; });
 }
 
-bool Mount::is_written_back() const { return parts_->is_written_back; }
+bool Mount::is_written_back() const {
+  const bool has_given_up = parts_->context.clock.now() >= parts_->close_deadline;
+  return parts_->is_written_back && !parts_->backlog->holds_writeback() &&
+         !(has_given_up && parts_->session->has_requests());
+}
 
 // The kernel may only have queued the pages when it reports them written.
 bool Mount::is_closed() const {

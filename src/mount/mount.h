@@ -65,7 +65,7 @@ class Mount {
   void begin_close();
   // Whether it has, or a few seconds have passed.
   [[nodiscard]] bool is_closed() const;
-  // False if it has closed only because the kernel stopped sending pages.
+  // False if it has closed only because no page could be taken for a few seconds.
   [[nodiscard]] bool is_written_back() const;
 
  private:

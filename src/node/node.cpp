@@ -219,8 +219,10 @@ const std::optional<Error>& Node::commit_error() const { return state_->pacer.er
 
 bool Node::is_congested() const {
   if (commit_error()) return false;
-  return state_->is_congested() || (state_->room_on_disk() == 0 && state_->expects_room());
+  return state_->is_congested() || awaits_disk();
 }
+
+bool Node::awaits_disk() const { return state_->room_on_disk() == 0 && state_->expects_room(); }
 
 bool Node::awaits_room() const {
   return state_->cache && state_->cache->room_to_write() == Cache::Room::coming &&

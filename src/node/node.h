@@ -111,9 +111,11 @@ class Node {
   [[nodiscard]] CommitId durable() const;
   // Set while commits fail. Whoever waits for one should be told.
   [[nodiscard]] const std::optional<Error>& commit_error() const;
-  // The write buffer is full: hold back calls that write, until the running commit ends. Or the
-  // disk is, until a depot has taken a segment.
+  // The write buffer is full: hold back calls that write, until the running commit ends. Or it
+  // `awaits_disk`.
   [[nodiscard]] bool is_congested() const;
+  // The disk is full, until a depot has taken a segment.
+  [[nodiscard]] bool awaits_disk() const;
   // Hold back calls that write file data: this cache is making room for it.
   [[nodiscard]] bool awaits_room() const;
   [[nodiscard]] bool can_fetch() const;     // A peer is connected, or there is a depot.

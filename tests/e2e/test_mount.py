@@ -1,5 +1,6 @@
 """The life of a mount: who may use it, what it waits for, and how it ends."""
 
+import concurrent.futures
 import errno
 import mmap
 import os
@@ -8,9 +9,12 @@ import shutil
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from faults import small_disk
 from harness import BIN, MIB, PATIENCE_SECONDS, Cluster, Pair, Site, is_mounted, wait_until
 from needs import NOBODY, require_root
 
@@ -79,6 +83,30 @@ def test_stopping_saves_the_dirty_pages_of_a_mapping(site: Site) -> None:
         site.stop()
     site.start()
     assert (site / "f").read_bytes() == content
+
+
+def test_stopping_saves_them_even_if_the_disk_stalls(cluster: Cluster) -> None:
+    with small_disk(cluster, 512 * MIB) as disk, ThreadPoolExecutor() as pool:
+        site = cluster.found("oslo", state=disk.state)
+        (site / "f").write_bytes(b"old")
+        fd = os.open(site / "f", os.O_RDWR)
+        mapping = mmap.mmap(fd, 0)
+        os.close(fd)
+        subprocess.run(["fsfreeze", "--freeze", disk.path], check=True)
+        try:
+            # This fills the daemon's buffer, so that all writes are held back.
+            bulk = pool.submit((site / "bulk").write_bytes, random.Random(1).randbytes(200 * MIB))
+            assert not concurrent.futures.wait([bulk], timeout=3).done
+            mapping[:] = b"new"
+            os.kill(site.pid, signal.SIGTERM)
+            assert isinstance(bulk.exception(PATIENCE_SECONDS), OSError)
+        finally:
+            subprocess.run(["fsfreeze", "--unfreeze", disk.path], check=True)
+            with suppress(OSError):
+                mapping.close()
+        assert site.wait() == 0
+        site.start()
+        assert (site / "f").read_bytes() == b"new"
 
 
 @pytest.mark.parametrize("flags", [os.O_SYNC, os.O_DSYNC | os.O_APPEND, os.O_DSYNC | os.O_DIRECT])

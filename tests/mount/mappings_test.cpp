@@ -73,6 +73,7 @@ TEST_CASE_METHOD(Watching, "past the end that the kernel may have, all but zeros
   show();
   CHECK(write_back(kPage) == "a\0cd..X."sv);
   CHECK(write_back(kPage, 6) == "a\0cd..X."sv);
+  CHECK(write_back(Bytes(getpagesize() + 1, '\0')).ends_with(".\0"sv));
   mappings.taken_in();
   CHECK(write_back(kPage) == kPage);
 }
