@@ -117,11 +117,8 @@ void Coherence::settle(const DirectWrite& write, Notifier::Done done) {
 }
 
 bool Coherence::bars_direct_writes(FileId file) const {
-  return withdrawal_ && is_withdrawn(file) && (withdrawal_->is_over || gate() != Gate::open);
-}
-
-bool Coherence::is_withdrawn(FileId file) const {
-  return withdrawal_ && withdrawal_->files.contains(file);
+  return withdrawal_ && withdrawal_->files.contains(file) &&
+         (withdrawal_->is_over || gate() != Gate::open);
 }
 
 void Coherence::withdraw(const Stale& stale) {
@@ -144,8 +141,10 @@ void Coherence::withdraw(const Stale& stale) {
 
 void Coherence::drop_touched() {
   PATCHFS_ASSERT(withdrawal_.has_value());
-  if (std::ranges::any_of(std::views::keys(rising_),
-                          [&](FileId file) { return is_withdrawn(file); }))
+  const auto is_withdrawn = [&files = withdrawal_->files](FileId file) {
+    return files.contains(file);
+  };
+  if (std::ranges::any_of(std::views::keys(rising_), is_withdrawn))
     return send_behind_gate(Notifier::Line::writes, {}, [this] { drop_touched(); });
   Notices notices;
   if (withdrawal_->rounds++ < kMaxRounds) {

@@ -102,7 +102,6 @@ class Coherence {
     bool is_over = false;  // The node may be too busy to show the change at once.
   };
 
-  [[nodiscard]] bool is_withdrawn(FileId file) const;
   void withdraw(const Stale& stale);
   void drop_touched();
   void note_sizes();

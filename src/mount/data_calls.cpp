@@ -92,7 +92,7 @@ void on_write(Context& context, Request request, fuse_ino_t id, const char* data
               std::size_t length, off_t offset, fuse_file_info* handle) {
   const FileId file{id};
   const ByteView bytes(data, length);
-  if (handle->writepage != 0) {
+  if (context.message.is_writeback()) {
     if (request.accepts(write_back(context, file, offset, bytes)))
       fuse_reply_write(request.take(), length);
     return;
@@ -100,7 +100,7 @@ void on_write(Context& context, Request request, fuse_ino_t id, const char* data
   const bool is_append = (handle->flags & O_APPEND) != 0;
   const bool is_direct = context.message.is_direct_write();
   // For other handles, O_DIRECT or not, the kernel drops the pages and sends the fsync itself.
-  const bool is_left_to_us = is_direct && (handle->fh & kDirect) != 0;
+  const bool is_left_to_us = (handle->fh & kDirect) != 0;
   const std::uint64_t former_size = is_direct ? context.volume.stat(file).value_or(Stat{}).size : 0;
   const std::uint64_t end = (is_append ? former_size : offset) + length;
 

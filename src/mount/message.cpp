@@ -26,6 +26,10 @@ T body(ByteView bytes) {
 
 std::uint32_t Message::opcode() const { return part<fuse_in_header>(bytes_, 0).opcode; }
 
+bool Message::is_write_with(std::uint32_t flag) const {
+  return opcode() == FUSE_WRITE && (body<fuse_write_in>(bytes_).write_flags & flag) != 0;
+}
+
 pid_t Message::thread() const { return static_cast<pid_t>(part<fuse_in_header>(bytes_, 0).pid); }
 
 std::uint64_t Message::id() const { return part<fuse_in_header>(bytes_, 0).unique; }
@@ -81,10 +85,7 @@ bool Message::is_getattr() const { return opcode() == FUSE_GETATTR; }
 
 bool Message::is_fsync() const { return opcode() == FUSE_FSYNC || opcode() == FUSE_FSYNCDIR; }
 
-bool Message::is_writeback() const {
-  return opcode() == FUSE_WRITE &&
-         (body<fuse_write_in>(bytes_).write_flags & FUSE_WRITE_CACHE) != 0;
-}
+bool Message::is_writeback() const { return is_write_with(FUSE_WRITE_CACHE); }
 
 bool Message::moves_pages() const {
   const std::uint32_t code = opcode();
@@ -109,16 +110,10 @@ bool Message::is_direct_read() const {
   return is_read() && (body<fuse_read_in>(bytes_).read_flags & FUSE_READ_LOCKOWNER) != 0;
 }
 
-bool Message::is_direct_write() const {
-  return opcode() == FUSE_WRITE &&
-         (body<fuse_write_in>(bytes_).write_flags & FUSE_WRITE_LOCKOWNER) != 0;
-}
+bool Message::is_direct_write() const { return is_write_with(FUSE_WRITE_LOCKOWNER); }
 
 bool Message::drops_privileges() const {
-  if (opcode() == FUSE_WRITE) {
-    return (body<fuse_write_in>(bytes_).write_flags & FUSE_WRITE_KILL_SUIDGID) != 0;
-  }
-  if (opcode() != FUSE_SETATTR) return false;
+  if (opcode() != FUSE_SETATTR) return is_write_with(FUSE_WRITE_KILL_SUIDGID);
   // The kernel sets nothing at all when it has left that to us: before an unprivileged fallocate or
   // copy_file_range, and for chown(-1, -1).
   const std::uint32_t valid = body<fuse_setattr_in>(bytes_).valid & ~FATTR_FH;

@@ -49,6 +49,7 @@ class Message {
 
  private:
   [[nodiscard]] std::uint32_t opcode() const;
+  [[nodiscard]] bool is_write_with(std::uint32_t flag) const;
 
   ByteView bytes_;
 };

@@ -177,8 +177,8 @@ void Mount::after_step(const Effects& effects) {
   if (parts_->unconfirmed_drops == 0 || parts_->backlog->holds_writeback()) return;
   if (parts_->serve(/*ends_at_read=*/false) == Served::unmounted) return;
   parts_->is_step_due = true;
-  for (; parts_->unconfirmed_drops > 0 && !parts_->backlog->holds_writeback();
-       --parts_->unconfirmed_drops)
+  if (parts_->backlog->holds_writeback()) return;
+  for (; parts_->unconfirmed_drops > 0; --parts_->unconfirmed_drops)
     parts_->context.volume.note_dropped();
 }
 

@@ -42,9 +42,6 @@ def wait_until(
     return value
 
 
-_given_ports: set[int] = set()
-
-
 @contextmanager
 def processes(count: int, target: Callable[[int], None]) -> Iterator[list[BaseProcess]]:
     """Forks, each with its number. Any that are left at the end are killed."""
@@ -58,6 +55,9 @@ def processes(count: int, target: Callable[[int], None]) -> Iterator[list[BasePr
         for process in started:
             process.kill()
             process.join()
+
+
+_given_ports: set[int] = set()
 
 
 def free_address() -> str:

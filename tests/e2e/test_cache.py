@@ -1,13 +1,12 @@
 """A branch office: a cache on a real mount, online, offline, and after a long absence."""
 
-import concurrent.futures
 import errno
 import fcntl
 import os
 import random
 import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 
@@ -216,7 +215,7 @@ def test_appends_do_not_wait_for_a_read_that_waits_for_a_peer(branch: Pair):
         fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
         file.write(b"3")  # All its pages are to be dropped now, which does wait.
         other.write(b"4")
-        assert not concurrent.futures.wait([miss], timeout=0.1).done
+        assert not wait([miss], timeout=0.1).done
         with fails_with(errno.EIO):
             miss.result()
 

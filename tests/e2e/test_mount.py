@@ -1,6 +1,5 @@
 """The life of a mount: who may use it, what it waits for, and how it ends."""
 
-import concurrent.futures
 import errno
 import mmap
 import os
@@ -9,7 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 
@@ -96,7 +95,7 @@ def test_stopping_saves_them_even_if_the_disk_stalls(cluster: Cluster) -> None:
         try:
             # This fills the daemon's buffer, so that all writes are held back.
             bulk = pool.submit((site / "bulk").write_bytes, random.Random(1).randbytes(200 * MIB))
-            assert not concurrent.futures.wait([bulk], timeout=3).done
+            assert not wait([bulk], timeout=3).done
             mapping[:] = b"new"
             os.kill(site.pid, signal.SIGTERM)
             assert isinstance(bulk.exception(PATIENCE_SECONDS), OSError)
