@@ -22,9 +22,11 @@ class Backlog {
 
   [[nodiscard]] bool empty() const { return messages_.empty(); }
   [[nodiscard]] bool is_full() const { return held_bytes_ >= kMaxHeldBytes; }
-  [[nodiscard]] bool holds_writeback() const {
-    return std::ranges::any_of(messages_,
-                               [](ByteView bytes) { return Message(bytes).is_writeback(); });
+  // While it is full, some may lie unread in the kernel.
+  [[nodiscard]] bool holds_up_writeback() const {
+    return is_full() || std::ranges::any_of(messages_, [](ByteView bytes) {
+             return Message(bytes).is_writeback();
+           });
   }
 
   void hold(Message message) {

@@ -174,10 +174,10 @@ void Mount::after_step(const Effects& effects) {
   const bool handled = parts_->try_backlog();
   parts_->is_step_due = read || unlocked || handled;
   // The pages that a drop wrote back may still be queued, in the kernel or here.
-  if (parts_->unconfirmed_drops == 0 || parts_->backlog->holds_writeback()) return;
+  if (parts_->unconfirmed_drops == 0 || parts_->backlog->holds_up_writeback()) return;
   if (parts_->serve(/*ends_at_read=*/false) == Served::unmounted) return;
   parts_->is_step_due = true;
-  if (parts_->backlog->holds_writeback()) return;
+  if (parts_->backlog->holds_up_writeback()) return;
   for (; parts_->unconfirmed_drops > 0; --parts_->unconfirmed_drops)
     parts_->context.volume.note_dropped();
 }
@@ -197,7 +197,7 @@ void Mount::begin_close() {
 
 bool Mount::is_written_back() const {
   const bool has_given_up = parts_->context.clock.now() >= parts_->close_deadline;
-  return parts_->is_written_back && !parts_->backlog->holds_writeback() &&
+  return parts_->is_written_back && !parts_->backlog->holds_up_writeback() &&
          !(has_given_up && parts_->session->has_requests());
 }
 
