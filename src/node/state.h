@@ -30,8 +30,9 @@ struct Node::State {
   [[nodiscard]] std::uint64_t queued_patches() const;
   [[nodiscard]] bool keeps_history() const;
   [[nodiscard]] bool is_jammed() const;
-  [[nodiscard]] bool is_cramped() const;  // It is a server, and will soon be full.
-  [[nodiscard]] bool has_copier() const;  // A newcomer that is still copying the record.
+  [[nodiscard]] bool is_cramped() const;             // It is a server, and will soon be full.
+  [[nodiscard]] bool is_copying(NodeId node) const;  // The record, for all that this node knows.
+  [[nodiscard]] bool has_copier() const;  // Such a newcomer, that this node has admitted.
   [[nodiscard]] std::optional<NodeId> steward() const;
   [[nodiscard]] bool is_member() const;
   void remove(Remove removal);

@@ -152,8 +152,8 @@ Status Node::status() const {
       theirs.missing_chunks = peer.report.missing;
       theirs.full = peer.report.full;
     }
-    theirs.holds_queue =
-        oldest && (state.frontiers.bound(node) < *oldest || state.queue.membership().awaits(log));
+    theirs.holds_queue = oldest && (state.frontiers.bound(node) < *oldest ||
+                                    state.is_copying(node) || state.queue.membership().awaits(log));
     theirs.holds_space = status.kept_patches > 0 && promise.settled < record.settled;
     if (peer.connected && !peer.report.copy_after && peer.report.record.patches == record.patches) {
       theirs.agrees = peer.report.record.digest == record.digest;

@@ -115,7 +115,10 @@ TEST_CASE_METHOD(ThreeSites, "a newcomer that dies while it copies holds nothing
   cluster.run_for(3s);
   kyiv.shut_down();
   write(oslo, "f", "1");
-  REQUIRE(oslo.inspect().status().queue_patches > 0);
+  const Status status = oslo.inspect().status();
+  REQUIRE(status.queue_patches > 0);
+  for (const PeerStatus& peer : status.peers)
+    CHECK(peer.holds_queue == (peer.member.name == "kyiv"));
   REQUIRE(remove(lima, kyiv));
   cluster.settle();
   CHECK(oslo.inspect().status().queue_patches == 0);
