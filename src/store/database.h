@@ -12,7 +12,7 @@ namespace patchfs {
 class Database : public Rows {
  public:
   // Applies the sets in order, all or none. They are durable when this returns. It may be called
-  // again after a failure.
+  // again after a failure. Like a read, it throws StoreDamaged.
   [[nodiscard]] virtual Result<void> commit(std::initializer_list<const WriteSet*> sets) = 0;
 
   // Moves the reader's snapshot to the last commit. Requires: no commit is running.

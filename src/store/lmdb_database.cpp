@@ -2,17 +2,18 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#define XXH_INLINE_ALL  // Several times as fast as the shared library.
-#include <xxhash.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 #include "core/descriptor.h"
 #include "store/lmdb_handles.h"
 #include "store/lmdb_probe.h"
+#include "store/lmdb_table.h"
 
 namespace patchfs {
 namespace {
@@ -34,52 +35,10 @@ struct InsideLmdb {
   ~InsideLmdb() { inside_lmdb = inside_lmdb - 1; }
 };
 
-// LMDB has no checksums, so each value ends with these. The key has its own, so that it can be
-// checked without reading a long value.
-struct Sums {
-  std::uint32_t key = 0;
-  std::uint32_t value = 0;
-};
-
-std::uint32_t sum_of(ByteView bytes) {
-  return static_cast<std::uint32_t>(XXH3_64bits(bytes.data(), bytes.size()));
-}
-
-int put_row(const lmdb::Cursor& cursor, Row row, unsigned flags) {
-  MDB_val key = value_of(row.key);
-  MDB_val space{row.value.size() + sizeof(Sums), nullptr};
-  if (const int rc = mdb_cursor_put(cursor.get(), &key, &space, flags | MDB_RESERVE)) return rc;
-  const Sums sums{sum_of(row.key), sum_of(row.value)};
-  auto* const bytes = static_cast<char*>(space.mv_data);
-  std::memcpy(bytes + row.value.copy(bytes, row.value.size()), &sums, sizeof sums);
-  return MDB_SUCCESS;
-}
-
-int write_changes(const lmdb::Txn& txn, MDB_dbi table, const WriteSet::Changes& changes) {
-  lmdb::Cursor cursor;
-  if (const int rc = lmdb::open_cursor(txn, table, cursor)) return rc;
-  MDB_val key{};
-  MDB_val value{};
-  const int found = mdb_cursor_get(cursor.get(), &key, &value, MDB_LAST);
-  if (found != MDB_SUCCESS && found != MDB_NOTFOUND) return found;
-  const Bytes last_key(found == MDB_SUCCESS ? view_of(key) : ByteView());
-
-  for (const auto& [changed_key, new_value] : changes) {
-    const bool past_end = changed_key > last_key;
-    key = value_of(changed_key);
-    int rc = MDB_SUCCESS;
-    if (new_value) {
-      // Appending fills each page, where an insertion would split it in half.
-      rc = put_row(cursor, {changed_key, *new_value}, past_end ? MDB_APPEND : 0);
-    } else if (!past_end) {
-      rc = mdb_cursor_get(cursor.get(), &key, &value, MDB_SET);
-      if (rc == MDB_NOTFOUND) continue;
-      if (rc == MDB_SUCCESS) rc = mdb_cursor_del(cursor.get(), 0);
-    }
-    if (rc != MDB_SUCCESS) return rc;
-  }
-  return MDB_SUCCESS;
-}
+// The end of each table's chain. This row lies in the page that lists the tables, which every
+// commit writes anyway.
+using LastKeys = std::array<lmdb::Sum, kTableCount>;
+constexpr ByteView kLastKeysRow = "last keys";
 
 Result<void> sync_parent(const std::filesystem::path& path) {
   const std::filesystem::path parent = path.has_parent_path() ? path.parent_path() : ".";
@@ -115,14 +74,14 @@ class LmdbDatabase final : public Database {
 
   [[nodiscard]] std::optional<ByteView> get(Table table, ByteView key) const override {
     if (key.empty()) return std::nullopt;
-    const std::optional<Row> row = seek(table, key, [&](ByteView found) { return found == key; });
-    if (!row) return std::nullopt;
-    return row->value;
+    const InsideLmdb inside;
+    return reading(table).get(key);
   }
 
   [[nodiscard]] std::optional<Row> first(Table table, ByteView from,
                                          ByteView until) const override {
-    return seek(table, from, [&](ByteView found) { return until.empty() || found < until; });
+    const InsideLmdb inside;
+    return reading(table).first(from, until);
   }
 
   [[nodiscard]] Result<void> commit(std::initializer_list<const WriteSet*> sets) override {
@@ -130,12 +89,10 @@ class LmdbDatabase final : public Database {
     const InsideLmdb inside;
     lmdb::Txn txn;
     PATCHFS_TRY(check(lmdb::begin(env_, 0, txn), kVerb));
-    for (const WriteSet* set : sets) {
-      for (std::size_t table = 0; table < kTableCount; ++table) {
-        if (set->tables[table].empty()) continue;
-        PATCHFS_TRY(check(write_changes(txn, tables_[table], set->tables[table]), kVerb));
-      }
-    }
+    LastKeys last_keys{};
+    PATCHFS_TRY(check(load(txn, last_keys), kVerb));
+    for (const WriteSet* set : sets) PATCHFS_TRY(check(write(txn, *set, last_keys), kVerb));
+    PATCHFS_TRY(check(save(txn, last_keys), kVerb));
     // LMDB frees the handle even when the commit fails.
     const int rc = mdb_txn_commit(txn.release());
     // It reports a short write as EIO, which is how a disk usually fills.
@@ -143,8 +100,10 @@ class LmdbDatabase final : public Database {
   }
 
   void refresh() override {
+    const InsideLmdb inside;
     mdb_txn_reset(reader_.get());
     check_read(mdb_txn_renew(reader_.get()));
+    check_read(load(reader_, last_keys_));
     for (const lmdb::Cursor& cursor : cursors_) {
       check_read(mdb_cursor_renew(reader_.get(), cursor.get()));
     }
@@ -158,6 +117,39 @@ class LmdbDatabase final : public Database {
     std::uint64_t used_bytes = 0;
     std::uint64_t spare_bytes = 0;
   };
+
+  [[nodiscard]] lmdb::CheckedTable reading(Table table) const {
+    return {cursors_[index_of(table)], table, last_keys_[index_of(table)]};
+  }
+
+  // These three return LMDB's code.
+
+  int write(const lmdb::Txn& txn, const WriteSet& set, LastKeys& last_keys) const {
+    for (std::size_t index = 0; index < kTableCount; ++index) {
+      if (set.tables[index].empty()) continue;
+      lmdb::Cursor cursor;
+      if (const int rc = lmdb::open_cursor(txn, tables_[index], cursor)) return rc;
+      lmdb::CheckedTable table(cursor, static_cast<Table>(index), last_keys[index]);
+      if (const int rc = table.write(set.tables[index])) return rc;
+      last_keys[index] = table.last_key();
+    }
+    return MDB_SUCCESS;
+  }
+
+  int load(const lmdb::Txn& txn, LastKeys& last_keys) const {
+    MDB_val key = value_of(kLastKeysRow);
+    MDB_val value{};
+    if (const int rc = mdb_get(txn.get(), list_of_tables_, &key, &value)) return rc;
+    if (value.mv_size != sizeof last_keys) return MDB_CORRUPTED;
+    std::memcpy(last_keys.data(), value.mv_data, sizeof last_keys);
+    return MDB_SUCCESS;
+  }
+
+  int save(const lmdb::Txn& txn, LastKeys last_keys) const {
+    MDB_val key = value_of(kLastKeysRow);
+    MDB_val value{sizeof last_keys, last_keys.data()};
+    return mdb_put(txn.get(), list_of_tables_, &key, &value, 0);
+  }
 
   [[nodiscard]] Size measure() const {
     MDB_envinfo info{};
@@ -187,7 +179,6 @@ class LmdbDatabase final : public Database {
     if (const std::uint64_t room = free_bytes(); room > spare_bytes || room < 2 * used_bytes)
       return;
 
-    const InsideLmdb inside;
     const std::string path = copy_path();
     const Descriptor old(::open(path_.c_str(), O_WRONLY | O_CLOEXEC));
     const Descriptor copy(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
@@ -236,11 +227,12 @@ class LmdbDatabase final : public Database {
 
   Result<void> open_file(unsigned txn_flags, lmdb::Txn& txn) {
     PATCHFS_TRY(check(lmdb::open_env(path_.c_str(), 0, env_), "open"));
-    // LMDB aborts when it trips over a damaged page. The remedy comes first.
+    // LMDB would abort when it trips over a damaged page.
     mdb_env_set_assert(env_.get(), [](MDB_env* env, const char* cause) {
       const char* path = "";
       mdb_env_get_path(env, &path);
       std::fprintf(stderr, "%s\n", damage(path, cause).what.c_str());
+      _exit(EXIT_FAILURE);
     });
     return check(lmdb::begin(env_, txn_flags, txn), "open");
   }
@@ -266,6 +258,8 @@ class LmdbDatabase final : public Database {
       const int rc = mdb_dbi_open(txn.get(), lmdb::kTableNames[table], flags, &tables_[table]);
       PATCHFS_TRY(check(rc, "open"));
     }
+    PATCHFS_TRY(check(mdb_dbi_open(txn.get(), nullptr, 0, &list_of_tables_), "open"));
+    if (flags == MDB_CREATE) PATCHFS_TRY(check(save(txn, {}), "write"));
     // Only a commit, even of a reader, keeps the tables' handles.
     return check(mdb_txn_commit(txn.release()), "open");
   }
@@ -275,55 +269,15 @@ class LmdbDatabase final : public Database {
     for (std::size_t table = 0; table < kTableCount; ++table) {
       PATCHFS_TRY(check(lmdb::open_cursor(reader_, tables_[table], cursors_[table]), "read"));
     }
-    return {};
-  }
-
-  void expect_whole(bool is_whole) const {
-    if (!is_whole) throw StoreDamaged(damage(path_, "a row fails its checksum").what);
-  }
-
-  // A row whose key is checked, and the checksum that its value should have.
-  struct Visited {
-    Row row;
-    std::uint32_t value_sum = 0;
-  };
-
-  // A cursor looks in its current page first, which makes scans and nearby reads cheap.
-  [[nodiscard]] std::optional<Visited> move(Table table, MDB_cursor_op how,
-                                            ByteView target = {}) const {
-    MDB_val key = value_of(target);
-    MDB_val value{};
-    const int rc = mdb_cursor_get(cursors_[index_of(table)].get(), &key, &value, how);
-    if (rc == MDB_NOTFOUND) return std::nullopt;
-    check_read(rc);
-    Sums sums;
-    expect_whole(value.mv_size >= sizeof sums);
-    const Row row{view_of(key), view_of(value).substr(0, value.mv_size - sizeof sums)};
-    std::memcpy(&sums, row.value.data() + row.value.size(), sizeof sums);
-    expect_whole(sums.key == sum_of(row.key));
-    return Visited{row, sums.value};
-  }
-
-  // The first row from `target` on, if its key is wanted.
-  template <class Test>
-  [[nodiscard]] std::optional<Row> seek(Table table, ByteView target, Test is_wanted) const {
-    const InsideLmdb inside;
-    const auto found = move(table, target.empty() ? MDB_FIRST : MDB_SET_RANGE, target);
-    // A damaged key misleads the search, and a row that is missed reads as a hole or a deleted
-    // file. Nothing was missed if two whole, adjacent keys enclose the target.
-    if (!target.empty() && (!found || found->row.key != target)) {
-      const auto before = move(table, found ? MDB_PREV : MDB_LAST);
-      expect_whole((!before || before->row.key < target) && (!found || target < found->row.key));
-    }
-    if (!found || !is_wanted(found->row.key)) return std::nullopt;
-    expect_whole(found->value_sum == sum_of(found->row.value));
-    return found->row;
+    return check(load(reader_, last_keys_), "read");
   }
 
   std::filesystem::path path_;
   lmdb::Env env_;
   std::array<MDB_dbi, kTableCount> tables_{};
+  MDB_dbi list_of_tables_ = 0;
   lmdb::Txn reader_;
+  LastKeys last_keys_{};  // As the reader sees them.
   std::array<lmdb::Cursor, kTableCount> cursors_;
   bool may_shrink_ = true;
 };

@@ -15,7 +15,7 @@ constexpr ByteView kFormatKey = "format";
 Result<std::unique_ptr<Database>> create_lmdb(const std::filesystem::path& path);
 
 // Refuses a missing file, a damaged one, and any format but kStoreFormat. Damage further in shows
-// when it is read: each row has a checksum.
+// when it is read: see lmdb_table.h.
 Result<std::unique_ptr<Database>> open_lmdb(const std::filesystem::path& path);
 
 // Whether this thread is in a call to LMDB, which a damaged page can crash. For signal handlers.

@@ -12,7 +12,7 @@
 namespace patchfs {
 
 // Raised with any change to a key, a row, a segment, or to what `apply` does with a patch.
-constexpr std::uint32_t kStoreFormat = 4;
+constexpr std::uint32_t kStoreFormat = 5;
 
 // docs/formats.md lists the keys and values.
 enum class Table : std::uint8_t {

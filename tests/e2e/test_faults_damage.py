@@ -4,6 +4,7 @@ import errno
 import os
 import random
 import shutil
+import struct
 from collections.abc import Callable
 from pathlib import Path
 
@@ -106,6 +107,20 @@ def test_a_ruined_database_is_refused_with_the_way_to_recover(
     assert site.wait() == 1
     assert explains_damage(site.log())
     assert {path: path.read_bytes() for path in site.segment_files()} == segments
+
+
+def test_damage_that_trips_lmdb_itself_ends_the_daemon_with_the_way_to_recover(site: Site):
+    populate(site)
+    site.restart()
+    flags_at, branch, with_one_child = 10, struct.pack("H", 1), struct.pack("H", 18)
+    with (site.state / "metadata.mdb").open("r+b", buffering=0) as file:
+        for page in range(2 * PAGE, file.seek(0, os.SEEK_END), PAGE):
+            if os.pread(file.fileno(), 2, page + flags_at) == branch:
+                os.pwrite(file.fileno(), with_one_child, page + flags_at + 2)
+    with pytest.raises(OSError):
+        snapshot(site.mount)
+    assert site.wait() == 1
+    assert explains_damage(site.log())
 
 
 @pytest.mark.parametrize("pages", [3, 30])

@@ -2,31 +2,16 @@
 
 #include <catch2/catch.hpp>
 
-#include <map>
 #include <random>
 #include <thread>
 
-#include "store/lmdb_database.h"
 #include "store/memory_database.h"
-#include "tests/store/scratch.h"
+#include "tests/store/on_disk.h"
 
 namespace patchfs {
 namespace {
 
 using Catch::Contains;
-using Model = std::map<Bytes, Bytes>;
-
-Model rows_in(const Rows& rows, Table table, ByteView from = {}, ByteView until = {}) {
-  Model found;
-  rows.scan(table, from, until, [&](Row row) { return found.emplace(row.key, row.value).second; });
-  return found;
-}
-
-WriteSet numbered_rows(std::uint32_t count, const std::optional<Bytes>& value) {
-  WriteSet rows;
-  for (std::uint32_t i = 0; i < count; ++i) rows.set(Table::record, make_key(i), value);
-  return rows;
-}
 
 // Runs random writes, reads and commits, and returns what the table must then hold.
 Model exercise(Database& database, std::uint64_t seed) {
@@ -85,30 +70,6 @@ Model exercise(Database& database, std::uint64_t seed) {
   while (frozen != nullptr || rows.writes().memory_bytes > 0) advance_commit();
   return model;
 }
-
-struct OnDisk {
-  ScratchDirectory scratch;
-  std::filesystem::path path = scratch / "data";
-  std::unique_ptr<Database> database = create_lmdb(path).value();
-
-  Result<void> reopen() {
-    database.reset();
-    return open_lmdb(path).map([&](auto opened) { database = std::move(opened); });
-  }
-  void commit(const WriteSet& rows) const {
-    REQUIRE(database->commit({&rows}));
-    database->refresh();
-  }
-  // Opening must fail with `message`, and leave the file as it is.
-  void expect_refusal(const std::string& message) {
-    database.reset();
-    const Bytes before = contents_of(path);
-    const Result<void> opened = reopen();
-    REQUIRE_FALSE(opened);
-    CHECK_THAT(opened.error().what, Contains(message));
-    CHECK((contents_of(path) == before));
-  }
-};
 
 TEST_CASE("a store in memory shows what a sorted map does") {
   const int seed = GENERATE(range(0, 10));
@@ -205,44 +166,6 @@ TEST_CASE_METHOD(OnDisk, "an unknown format is refused") {
   rows.set(Table::meta, Bytes(kFormatKey), make_key(std::uint32_t{77}));
   commit(rows);
   expect_refusal("has format version 77");
-}
-
-TEST_CASE_METHOD(OnDisk, "a file that is cut short is refused") {
-  commit(numbered_rows(5000, Bytes(100, 'x')));
-  database.reset();
-  const std::uintmax_t size = std::filesystem::file_size(path);
-  for (const std::uintmax_t cut : {size - 1, size - 4096, size / 2, 8192UL, 100UL, 0UL}) {
-    CAPTURE(cut);
-    std::filesystem::resize_file(path, cut);
-    expect_refusal("is damaged");
-  }
-}
-
-TEST_CASE_METHOD(OnDisk, "a file that is overwritten is refused") {
-  commit(numbered_rows(5000, Bytes(100, 'x')));
-  database.reset();
-  const std::size_t from = GENERATE(0, 8192);
-  const char filler = GENERATE('\0', '\x55', '\xff');
-  Bytes bytes = contents_of(path);
-  bytes.replace(from, Bytes::npos, bytes.size() - from, filler);
-  std::ofstream(path) << bytes;
-  expect_refusal("is damaged");
-}
-
-TEST_CASE_METHOD(OnDisk, "a flipped bit neither changes a row nor hides it") {
-  WriteSet rows;
-  for (const char* key : {"key 2", "key 4", "key 6"}) {
-    rows.set(Table::record, key, Bytes("value of ") + key[4]);
-  }
-  commit(rows);
-  database.reset();
-  const ByteView text = GENERATE("key 4", "value of 4");
-  Bytes bytes = contents_of(path);
-  raw(bytes)[bytes.find(text) + text.size() - 1] ^= GENERATE(as<std::uint8_t>{}, 1, 2, 4, 64);
-  std::ofstream(path) << bytes;
-  REQUIRE(reopen());
-  CHECK_THROWS_AS(database->get(Table::record, "key 4"), StoreDamaged);
-  CHECK_THROWS_AS(database->first(Table::record, "key 3", "key 5"), StoreDamaged);
 }
 
 TEST_CASE_METHOD(OnDisk, "a whole file that lacks its last, free pages opens") {
