@@ -188,7 +188,7 @@ class Handover {
 
 Result<std::unique_ptr<StoredNode>> open_old(const StateDirectory& directory) {
   try {
-    return StoredNode::open(directory);
+    return StoredNode::open(directory, Gaps::passed);
   } catch (const StoreDamaged& damage) {
     return fail(Error{std::errc::io_error, damage.what()});
   }

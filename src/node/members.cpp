@@ -88,15 +88,15 @@ bool Node::State::is_member() const {
          std::ranges::none_of(replicator.peers(), refuses);
 }
 
-bool Node::State::is_copying(NodeId node) const {
-  // A newcomer's first promise says that it has finished.
-  const Log* log = logs.find(node);
-  return log != nullptr && !log->removal && frontiers.latest(node).promise.serial == 0;
-}
-
-bool Node::State::has_copier() const {
-  return std::ranges::any_of(invitations.newcomers(),
-                             [&](const Member& newcomer) { return is_copying(newcomer.id()); });
+std::vector<NodeId> Node::State::copiers() const {
+  std::vector<NodeId> copiers;
+  for (const Member& newcomer : invitations.newcomers()) {
+    const Log* log = logs.find(newcomer.id());
+    // A newcomer's first promise says that it has finished.
+    if (log != nullptr && !log->removal && frontiers.latest(newcomer.id()).promise.serial == 0)
+      copiers.push_back(newcomer.id());
+  }
+  return copiers;
 }
 
 // The server that a cache talks to, if that has the key.

@@ -43,8 +43,11 @@ Salvage::~Salvage() {
 
 Instant Salvage::now() const { return state_.environment.clock.now(); }
 
+std::uint64_t Salvage::gaps_passed() const { return former_.environment.database.gaps_passed(); }
+
 Salvage::Findings Salvage::findings() const {
   Findings findings = findings_;
+  findings.is_partial |= gaps_passed() > 0;
   findings.brought = graft_.counts();
   for (const Id copy : graft_.holed()) {
     if (is_live(state_.queue.tree(), copy))
@@ -159,6 +162,7 @@ bool Salvage::survey() {
 
 void Salvage::survey_link(Id id) {
   const View& tree = former_.queue.tree();
+  const std::uint64_t gaps_before = gaps_passed();
   const auto link = load<Link>(tree, id);
   const auto inode = load<Inode>(tree, link.inode);
   if (!is_valid_mode(inode.mode) || !is_sealed_name(link.place.name)) {
@@ -178,6 +182,7 @@ void Salvage::survey_link(Id id) {
   if (past_.includes(link.stamp) && !has_unsent_bytes) return;
   // Damage must show before anything is deleted to make way for this file.
   scan_group(tree, link.inode, Kind::xattr, [](Row /*xattr*/) { return true; });
+  if (gaps_passed() > gaps_before) throw StoreDamaged("a file's rows are missing");
   // A cache need not hold what the volume's file has: servers keep that until it retires more.
   std::set<ChunkId> kept;
   if (state_.cache && load<Inode>(state_.queue.tree(), link.inode).names > 0) {
@@ -275,7 +280,7 @@ void Salvage::repeat_deletions() {
       return true;
     });
   });
-  if (findings_.is_partial || !findings_.unreadable.empty()) return;
+  if (findings_.is_partial || gaps_passed() > 0 || !findings_.unreadable.empty()) return;
   for (const Id link : links) {
     guarded([&] {
       graft_.repeat_deletion(link);

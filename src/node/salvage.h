@@ -51,6 +51,7 @@ class Salvage {
   void repeat_deletions();
   // Notes it if `read` meets damage.
   void guarded(absl::FunctionRef<void()> read);
+  [[nodiscard]] std::uint64_t gaps_passed() const;  // In the former node's database.
   [[nodiscard]] Instant now() const;
 
   Node::State& former_;

@@ -30,9 +30,9 @@ struct Node::State {
   [[nodiscard]] std::uint64_t queued_patches() const;
   [[nodiscard]] bool keeps_history() const;
   [[nodiscard]] bool is_jammed() const;
-  [[nodiscard]] bool is_cramped() const;             // It is a server, and will soon be full.
-  [[nodiscard]] bool is_copying(NodeId node) const;  // The record, for all that this node knows.
-  [[nodiscard]] bool has_copier() const;  // Such a newcomer, that this node has admitted.
+  [[nodiscard]] bool is_cramped() const;  // It is a server, and will soon be full.
+  // Newcomers that are still copying the record from here. Nothing retires meanwhile.
+  [[nodiscard]] std::vector<NodeId> copiers() const;
   [[nodiscard]] std::optional<NodeId> steward() const;
   [[nodiscard]] bool is_member() const;
   void remove(Remove removal);

@@ -133,6 +133,7 @@ Status Node::status() const {
     const std::int64_t seconds = state.environment.clock.wall().seconds - time_of(*oldest).seconds;
     status.frontier_age = std::chrono::seconds(std::clamp<std::int64_t>(seconds, 0, INT32_MAX));
   }
+  const std::vector<NodeId> copiers = state.copiers();
   for (const auto& [node, peer] : state.replicator.peers()) {
     const Log& log = peer.log;
     if (log.removal) {
@@ -152,8 +153,9 @@ Status Node::status() const {
       theirs.missing_chunks = peer.report.missing;
       theirs.full = peer.report.full;
     }
-    theirs.holds_queue = oldest && (state.frontiers.bound(node) < *oldest ||
-                                    state.is_copying(node) || state.queue.membership().awaits(log));
+    theirs.holds_queue =
+        oldest && (state.frontiers.bound(node) < *oldest || std::ranges::count(copiers, node) > 0 ||
+                   state.queue.membership().awaits(log));
     theirs.holds_space = status.kept_patches > 0 && promise.settled < record.settled;
     if (peer.connected && !peer.report.copy_after && peer.report.record.patches == record.patches) {
       theirs.agrees = peer.report.record.digest == record.digest;

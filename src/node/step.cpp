@@ -127,7 +127,7 @@ bool Node::State::show_patches(Effects& effects) {
 }
 
 bool Node::State::retire_patches() {
-  const bool is_copied = has_copier();
+  const bool is_copied = !copiers().empty();
   const bool is_held =
       is_copied || !retirement_hold.expired() || (cache && cache->holds_retirement());
   const bool retired = !is_held && queue.retire(frontiers.settled());

@@ -50,7 +50,7 @@ Result<void> sync_parent(const std::filesystem::path& path) {
 
 class LmdbDatabase final : public Database {
  public:
-  explicit LmdbDatabase(std::filesystem::path path) : path_(std::move(path)) {}
+  LmdbDatabase(std::filesystem::path path, Gaps gaps) : path_(std::move(path)), gaps_(gaps) {}
 
   Result<void> create() {
     lmdb::Txn txn;
@@ -111,6 +111,7 @@ class LmdbDatabase final : public Database {
   }
 
   [[nodiscard]] std::uint64_t spare_bytes() const override { return measure().spare_bytes; }
+  [[nodiscard]] std::uint64_t gaps_passed() const override { return gaps_passed_; }
 
  private:
   struct Size {
@@ -119,7 +120,8 @@ class LmdbDatabase final : public Database {
   };
 
   [[nodiscard]] lmdb::CheckedTable reading(Table table) const {
-    return {cursors_[index_of(table)], table, last_keys_[index_of(table)]};
+    return {cursors_[index_of(table)], table, last_keys_[index_of(table)],
+            gaps_ == Gaps::passed ? &gaps_passed_ : nullptr};
   }
 
   // These three return LMDB's code.
@@ -273,6 +275,8 @@ class LmdbDatabase final : public Database {
   }
 
   std::filesystem::path path_;
+  Gaps gaps_;
+  mutable std::uint64_t gaps_passed_ = 0;
   lmdb::Env env_;
   std::array<MDB_dbi, kTableCount> tables_{};
   MDB_dbi list_of_tables_ = 0;
@@ -290,7 +294,7 @@ Result<std::unique_ptr<Database>> create_lmdb(const std::filesystem::path& path)
   if (!Descriptor(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600))) {
     return fail_errno("cannot create " + path.string());
   }
-  auto database = std::make_unique<LmdbDatabase>(path);
+  auto database = std::make_unique<LmdbDatabase>(path, Gaps::fatal);
   const Result<void> made = database->create().and_then([&] { return sync_parent(path); });
   if (made) return database;
   unlink(path.c_str());
@@ -298,11 +302,11 @@ Result<std::unique_ptr<Database>> create_lmdb(const std::filesystem::path& path)
   return fail(made.error());
 }
 
-Result<std::unique_ptr<Database>> open_lmdb(const std::filesystem::path& path) {
+Result<std::unique_ptr<Database>> open_lmdb(const std::filesystem::path& path, Gaps gaps) {
   const Result<bool> safe = lmdb::is_safe_to_open(path);
   PATCHFS_TRY(safe);
   if (!*safe) return fail(damage(path, "it is cut short or overwritten"));
-  auto database = std::make_unique<LmdbDatabase>(path);
+  auto database = std::make_unique<LmdbDatabase>(path, gaps);
   PATCHFS_TRY(database->open());
   return database;
 }

@@ -54,8 +54,11 @@ std::optional<CheckedTable::Entry> CheckedTable::seek(ByteView target) const {
   const std::optional<Entry> found = move(target.empty() ? MDB_FIRST : MDB_SET_RANGE, target);
   if (found && found->row.key == target) return found;
   const auto before = target.empty() ? std::nullopt : move(found ? MDB_PREV : MDB_LAST);
-  expect_linked(key_before(found) == (before ? before->sums.key : kNoKey) &&
-                (!before || before->row.key < target) && (!found || target < found->row.key));
+  expect_linked((!before || before->row.key < target) && (!found || target < found->row.key));
+  if (key_before(found) != (before ? before->sums.key : kNoKey)) {
+    expect_linked(gaps_ != nullptr);
+    ++*gaps_;
+  }
   return found;
 }
 

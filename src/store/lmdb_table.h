@@ -16,8 +16,9 @@ constexpr Sum kNoKey = 0;
 // Borrows its cursor. Each call throws StoreDamaged if it meets damage.
 class CheckedTable {
  public:
-  CheckedTable(const Cursor& cursor, Table table, Sum last_key)
-      : cursor_(cursor.get()), table_(table), last_key_(last_key) {}
+  // With `gaps`, a read counts a break in the chain there, and goes on.
+  CheckedTable(const Cursor& cursor, Table table, Sum last_key, std::uint64_t* gaps = nullptr)
+      : cursor_(cursor.get()), table_(table), last_key_(last_key), gaps_(gaps) {}
 
   [[nodiscard]] std::optional<ByteView> get(ByteView key) const;
   [[nodiscard]] std::optional<Row> first(ByteView from, ByteView until) const;
@@ -53,6 +54,7 @@ class CheckedTable {
   MDB_cursor* cursor_;
   Table table_;
   Sum last_key_;
+  std::uint64_t* gaps_;
 };
 
 }  // namespace patchfs::lmdb

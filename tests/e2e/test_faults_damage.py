@@ -4,7 +4,6 @@ import errno
 import os
 import random
 import shutil
-import struct
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,9 +11,9 @@ import pytest
 from faults import contents
 from harness import KIB, MIB, Pair, Site, is_mounted, run, sitectl, snapshot, wait_until
 from needs import fails_with
+from pages import BRANCH, PAGE, hide_rows
 
 DATA = random.Random(0).randbytes(3 * MIB)
-PAGE = os.sysconf("SC_PAGE_SIZE")
 
 
 def flip_bits(path: Path, offsets: range | list[int], bit: int = 0) -> None:
@@ -112,11 +111,7 @@ def test_a_ruined_database_is_refused_with_the_way_to_recover(
 def test_damage_that_trips_lmdb_itself_ends_the_daemon_with_the_way_to_recover(site: Site):
     populate(site)
     site.restart()
-    flags_at, branch, with_one_child = 10, struct.pack("H", 1), struct.pack("H", 18)
-    with (site.state / "metadata.mdb").open("r+b", buffering=0) as file:
-        for page in range(2 * PAGE, file.seek(0, os.SEEK_END), PAGE):
-            if os.pread(file.fileno(), 2, page + flags_at) == branch:
-                os.pwrite(file.fileno(), with_one_child, page + flags_at + 2)
+    hide_rows(site, lambda page: 1 if page.kind == BRANCH else len(page.rows))
     with pytest.raises(OSError):
         snapshot(site.mount)
     assert site.wait() == 1

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,7 @@ from harness import (
     sitectl,
     wait_until,
 )
+from pages import LEAF, Page, hide_rows
 
 
 def back_up(site: Site) -> Path:
@@ -224,6 +226,26 @@ def test_rejoin_is_the_way_back_from_a_ruined_database(pair: Pair, spared_bytes:
     converge(oslo, lima)
     assert contents(lima.mount) == {"file": b"sent"}
     oslo.wait_until_at_rest()
+
+
+def test_names_that_damage_hides_cost_no_other_file(pair: Pair):
+    def all_but_the_last_name(page: Page) -> int:
+        only_checksums = (12).to_bytes(4, sys.byteorder)
+        lists_names = page.kind == LEAF and all(row[:4] == only_checksums for row in page.rows)
+        return len(page.rows) - (lists_names and len(page.rows) > 1)
+
+    oslo, lima, link = pair
+    cast_out(pair)
+    written = {str(number): b"unsent %d" % number for number in range(300)}
+    for name, data in written.items():
+        (lima / name).write_bytes(data)
+    lima.stop()
+    hide_rows(lima, all_but_the_last_name)
+    link.heal()
+    assert "kept.1" in rejoin(lima, oslo)
+    brought = contents(oslo.mount)
+    assert brought.items() < written.items()
+    assert len(brought) > 280
 
 
 def test_unsent_bytes_that_are_lost_are_named_and_replace_nothing(pair: Pair, cluster: Cluster):
