@@ -97,6 +97,7 @@ class CheckedTable::Splice {
   [[nodiscard]] int put(Row row) {
     const Sums sums{previous_key_, table_.sum_of_key(row.key), sum_of(row.value)};
     previous_key_ = sums.key;
+    is_at_next_ = false;
     if (row.key == next_) next_link_ = previous_key_;  // The row after it is linked to it already.
     // Appending fills each page, where an insertion would split it in half.
     return table_.put(row, sums, next_.empty() ? MDB_APPEND : 0);
@@ -104,10 +105,11 @@ class CheckedTable::Splice {
 
   [[nodiscard]] int erase(ByteView key) {
     if (key != next_) return MDB_SUCCESS;
-    const Sum erased = visit_next().sums.key;
+    if (!is_at_next_) std::ignore = visit_next();
     if (const int rc = mdb_cursor_del(table_.cursor_, 0)) return rc;
     note_next(table_.move(MDB_SET_RANGE, key));
-    expect_linked(next_link_ == erased);
+    is_at_next_ = true;
+    expect_linked(next_link_ == table_.sum_of_key(key));
     return MDB_SUCCESS;
   }
 
@@ -135,6 +137,8 @@ class CheckedTable::Splice {
   Sum previous_key_ = kNoKey;  // Of the last row before the next change.
   Bytes next_;                 // The key of the first row that no change has passed, if any.
   Sum next_link_ = kNoKey;     // What that row, or the table's end, says comes before it.
+  bool is_at_next_ =
+      false;  // The cursor is known to be. That spares a run of erasures a search each.
 };
 
 int CheckedTable::write(const WriteSet::Changes& changes) {
