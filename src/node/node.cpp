@@ -11,6 +11,8 @@ namespace {
 // A row can dirty a page and its neighbours, and the pages that a commit frees are of no use to the
 // next. So commits need this many times the memory of their rows.
 constexpr std::uint64_t kCommitGrowth = 512;
+// Retiring gives room back. It may fill more of a commit than writers, so they cannot starve it.
+constexpr std::uint64_t kRetirementGrowth = 64;
 constexpr std::uint64_t kMinCommitBytes = 32 * kKiB;
 
 // A queued patch needs about this much more room before it gives any back.
@@ -107,6 +109,15 @@ bool Node::State::is_congested() const {
   return waiting_bytes() >= environment.tuning.buffer_bytes ||
          store.rows().writes().memory_bytes >=
              std::max(room_for_rows() / kCommitGrowth, kMinCommitBytes);
+}
+
+std::uint64_t Node::State::retirement_limit() const {
+  return std::max(room_for_rows() / kRetirementGrowth, kMinCommitBytes);
+}
+
+bool Node::State::may_retire() const {
+  return waiting_bytes() < environment.tuning.buffer_bytes &&
+         store.rows().writes().memory_bytes < retirement_limit();
 }
 
 bool Node::State::is_cramped() const {

@@ -40,8 +40,9 @@ Instant Node::State::work(Effects& effects) {
   }
   claim_room_for_history();
   Instant wake = Instant::max();
+  const bool is_ready = !copy.progress() && !logs.all().empty();
   // All of these write, so they wait for a full buffer as any writer does.
-  if (!copy.progress() && !logs.all().empty() && !is_congested()) {
+  if (is_ready && !is_congested()) {
     const bool showed = show_patches(effects);
     if (const std::optional<Acknowledge> owed = queue.attend_to_removals()) {
       issue(*owed);
@@ -60,6 +61,8 @@ Instant Node::State::work(Effects& effects) {
     ask_for_receipts();
     wake = std::min(wake, make_promise());
     if (showed || retired || compacted || has_new_company) wake = now;
+  } else if (is_ready && may_retire() && retire_patches()) {
+    wake = now;
   }
   wake = std::min(
       wake, replicator.send({is_congested(), is_full(), room_for_peers().bytes / kRowsPerWireByte,
@@ -130,7 +133,7 @@ bool Node::State::retire_patches() {
   const bool is_copied = !copiers().empty();
   const bool is_held =
       is_copied || !retirement_hold.expired() || (cache && cache->holds_retirement());
-  const bool retired = !is_held && queue.retire(frontiers.settled());
+  const bool retired = !is_held && queue.retire(frontiers.settled(), retirement_limit());
   frontiers.advance();
   const bool swept = !is_copied && queue.archive().sweep(frontiers.horizon());
   return logs.drop(frontiers.horizon()) || retired || swept;

@@ -170,7 +170,7 @@ std::optional<Stamp> Queue::oldest() const {
   return key_part<Stamp>(row->key);
 }
 
-bool Queue::retire(const Stamp& settled) {
+bool Queue::retire(const Stamp& settled, std::size_t max_buffer_bytes) {
   RecordSummary& record = state_.record;
   if (settled <= record.settled) return false;
   // Only after a false promise. That patch could then never take its place.
@@ -197,6 +197,7 @@ bool Queue::retire(const Stamp& settled) {
     log.retired_stamp = record.settled;
     state_.bytes -= footprint.bytes;
     ++record.patches;
+    if (rows_.writes().memory_bytes >= max_buffer_bytes) break;
   }
   return true;
 }

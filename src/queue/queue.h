@@ -81,8 +81,9 @@ class Queue {
   // The Acknowledge that this node owes, if it can be issued now. Also ends the logs that it can.
   std::optional<Acknowledge> attend_to_removals();
 
-  // Retires a slice of the patches through `settled`. False if nothing changed.
-  bool retire(const Stamp& settled);
+  // Retires a slice of the patches through `settled`, which ends early once the buffer holds
+  // `max_buffer_bytes`. False if nothing changed.
+  bool retire(const Stamp& settled, std::size_t max_buffer_bytes = SIZE_MAX);
   [[nodiscard]] std::optional<Stamp> oldest() const;
 
   // Patches may retire between two slices of an audit. The last slice says whether the record

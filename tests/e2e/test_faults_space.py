@@ -117,7 +117,7 @@ def test_a_disk_full_of_names_can_still_be_emptied(cluster: Cluster):
         oslo.wait_until_drained()
 
         sitectl("set", oslo.state, "history", "0")
-        wait_until(lambda: not oslo.status()["collecting"], "history to be swept")
+        wait_until(lambda: not oslo.status()["keeps_old_data"], "history to be swept")
         for path in oslo.mount.iterdir():
             path.unlink()
         fsync(oslo.mount)
@@ -128,6 +128,28 @@ def test_a_disk_full_of_names_can_still_be_emptied(cluster: Cluster):
         disk.lose_power()
         oslo.start()
         assert contents(oslo.mount) == {"again": noise(0, 8 * MIB)}
+
+
+def test_clearing_away_deleted_files_fits_a_full_disk(cluster: Cluster, disk: Disk):
+    oslo = cluster.found("oslo", state=disk.state)
+    sitectl("set", oslo.state, "history", "0")
+    lima = cluster.join("lima", oslo)
+    files = [oslo / str(number) for number in range(10_000)]
+    for number, file in enumerate(files):
+        file.touch()
+        if number % 500 == 0:
+            oslo.wait_until_drained()  # A long queue would leave spare pages.
+    lima.stop()
+    for file in random.Random(0).sample(files, 6000):
+        file.unlink()
+    fsync(oslo.mount)
+    (disk.path / "filler").write_bytes(bytes(shutil.disk_usage(disk.path).free - 2 * MIB))
+
+    lima.start()
+    oslo.wait_until_drained()
+    wait_until(lambda: not oslo.status()["keeps_old_data"], "the deleted files to go")
+    oslo.restart()  # This fails if the last commit does not fit.
+    assert len(os.listdir(oslo.mount)) == 4000
 
 
 def test_a_receiver_with_no_room_for_names_holds_them_back(cluster: Cluster):
@@ -161,7 +183,9 @@ def test_a_receiver_takes_no_more_deletions_than_its_history_has_room_for(
                 oslo.wait_until_drained()
         converge(oslo, lima, pune)
         filler = disk.path / "filler"
-        filler.write_bytes(bytes(shutil.disk_usage(disk.path).free - 10 * MIB))
+        # Spare pages of the database count as room, and their number varies.
+        room = shutil.disk_usage(disk.path).free + (lima.state / "metadata.mdb").stat().st_size
+        filler.write_bytes(bytes(room - 17 * MIB))
         wait_until(lambda: lima.status()["full"], "the disk to be measured")
 
         pune.stop()
