@@ -188,7 +188,7 @@ class Handover {
 
 Result<std::unique_ptr<StoredNode>> open_old(const StateDirectory& directory) {
   try {
-    return StoredNode::open(directory, Gaps::passed);
+    return StoredNode::open(directory);
   } catch (const StoreDamaged& damage) {
     return fail(Error{std::errc::io_error, damage.what()});
   }
@@ -197,8 +197,10 @@ Result<std::unique_ptr<StoredNode>> open_old(const StateDirectory& directory) {
 [[noreturn]] void read_all_and_exit(const StateDirectory& directory) {
   close(STDERR_FILENO);
   try {
-    if (const auto old = open_old(directory))
-      (*old)->node().tree().scan({}, {}, [](Row /*row*/) { return true; });
+    if (const auto old = open_old(directory)) {
+      (*old)->database().read_past_gaps(
+          [&] { (*old)->node().tree().scan({}, {}, [](Row /*row*/) { return true; }); });
+    }
   } catch (const StoreDamaged&) {
     _exit(0);  // The parent can live with that.
   }

@@ -7,6 +7,7 @@
 #include "daemon/damage.h"
 #include "daemon/key_file.h"
 #include "daemon/layout.h"
+#include "store/lmdb_database.h"
 
 namespace patchfs {
 
@@ -27,8 +28,8 @@ StoredNode::StoredNode(const Secret& node_seed, const std::optional<Secret>& vol
                    .delegate = [this](std::function<void()> task) { crew_.add(std::move(task)); }},
       node_(environment_) {}
 
-Result<std::unique_ptr<StoredNode>> StoredNode::load(
-    const StateDirectory& directory, absl::FunctionRef<OpenDatabase> open_database) {
+Result<std::unique_ptr<StoredNode>> StoredNode::load(const StateDirectory& directory,
+                                                     OpenDatabase* open_database) {
   const Result<Secret> node_seed = read_key_file(directory / layout::kNodeKey);
   PATCHFS_TRY(node_seed);
   std::optional<Secret> volume_key;
@@ -64,10 +65,10 @@ Result<void> StoredNode::create(const StateDirectory& directory,
   return {};
 }
 
-Result<std::unique_ptr<StoredNode>> StoredNode::open(const StateDirectory& directory, Gaps gaps) {
+Result<std::unique_ptr<StoredNode>> StoredNode::open(const StateDirectory& directory) {
   // Starting does little but read the database, so that is what a crash points to.
   const CrashAsDamage guard(directory.path(), {SIGBUS, SIGSEGV, SIGFPE, SIGABRT});
-  auto stored = load(directory, [&](const auto& path) { return open_lmdb(path, gaps); });
+  auto stored = load(directory, open_lmdb);
   PATCHFS_TRY(stored);
   const Marks members = (*stored)->node().shown();
   if (std::ranges::count(members, (*stored)->identity().id(), &Mark::node) == 0) {

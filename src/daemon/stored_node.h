@@ -9,7 +9,6 @@
 #include "daemon/crew.h"
 #include "daemon/state_directory.h"
 #include "node/node.h"
-#include "store/lmdb_database.h"
 
 namespace patchfs {
 
@@ -18,11 +17,11 @@ class StoredNode {
   // Makes the store in a directory that has the keys, and commits what `start` does to the node.
   static Result<void> create(const StateDirectory& directory, absl::FunctionRef<void(Node&)> start);
 
-  static Result<std::unique_ptr<StoredNode>> open(const StateDirectory& directory,
-                                                  Gaps gaps = Gaps::fatal);
+  static Result<std::unique_ptr<StoredNode>> open(const StateDirectory& directory);
 
   [[nodiscard]] Node& node() { return node_; }
   [[nodiscard]] const Identity& identity() const { return identity_; }
+  [[nodiscard]] Database& database() { return *database_; }
   [[nodiscard]] BucketSegments& segments() { return *segments_; }
   void start_crew() {
     if (key_) crew_.start();  // All its work needs the key.
@@ -32,7 +31,7 @@ class StoredNode {
  private:
   using OpenDatabase = Result<std::unique_ptr<Database>>(const std::filesystem::path&);
   static Result<std::unique_ptr<StoredNode>> load(const StateDirectory& directory,
-                                                  absl::FunctionRef<OpenDatabase> open_database);
+                                                  OpenDatabase* open_database);
 
   StoredNode(const Secret& node_seed, const std::optional<Secret>& volume_key,
              std::unique_ptr<Database> database, std::unique_ptr<BucketSegments> segments,

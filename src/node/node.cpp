@@ -11,7 +11,7 @@ namespace {
 // A row can dirty a page and its neighbours, and the pages that a commit frees are of no use to the
 // next. So commits need this many times the memory of their rows.
 constexpr std::uint64_t kCommitGrowth = 512;
-// Retiring gives room back. It may fill more of a commit than writers, so they cannot starve it.
+// Retiring gives room back, so it may go on where writers must wait, down to the same floor.
 constexpr std::uint64_t kRetirementGrowth = 64;
 constexpr std::uint64_t kMinCommitBytes = 32 * kKiB;
 

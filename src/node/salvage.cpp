@@ -43,11 +43,8 @@ Salvage::~Salvage() {
 
 Instant Salvage::now() const { return state_.environment.clock.now(); }
 
-std::uint64_t Salvage::gaps_passed() const { return former_.environment.database.gaps_passed(); }
-
 Salvage::Findings Salvage::findings() const {
   Findings findings = findings_;
-  findings.is_partial |= gaps_passed() > 0;
   findings.brought = graft_.counts();
   for (const Id copy : graft_.holed()) {
     if (is_live(state_.queue.tree(), copy))
@@ -150,20 +147,30 @@ bool Salvage::survey() {
   for (std::size_t surveyed = 0; surveyed < kSliceLinks && !directories_.empty(); ++surveyed) {
     const Id directory = directories_.back();
     directories_.pop_back();
-    guarded([&] {
-      scan_group(former_.queue.tree(), directory, Kind::entry, [&](Row row) {
-        guarded([&, id = key_part<Id>(row.value)] { survey_link(id); });
-        return true;
-      });
-    });
+    for (const Entry& entry : entries_of(directory)) guarded([&] { survey_link(entry); });
   }
   return directories_.empty();
 }
 
-void Salvage::survey_link(Id id) {
+// A name that damage hides must not cost those after it.
+std::vector<Salvage::Entry> Salvage::entries_of(Id directory) {
+  std::vector<Entry> entries;
+  guarded([&] {
+    findings_.is_partial |= former_.environment.database.read_past_gaps([&] {
+      scan_group(former_.queue.tree(), directory, Kind::entry, [&](Row row) {
+        entries.push_back({Bytes(row.key), key_part<Id>(row.value)});
+        return true;
+      });
+    });
+  });
+  return entries;
+}
+
+void Salvage::survey_link(const Entry& entry) {
   const View& tree = former_.queue.tree();
-  const std::uint64_t gaps_before = gaps_passed();
+  const Id id = entry.link;
   const auto link = load<Link>(tree, id);
+  if (link.died || entry_key(id, link) != entry.key) throw StoreDamaged("an entry is stale");
   const auto inode = load<Inode>(tree, link.inode);
   if (!is_valid_mode(inode.mode) || !is_sealed_name(link.place.name)) {
     throw StoreDamaged("a file's rows are missing");
@@ -182,7 +189,6 @@ void Salvage::survey_link(Id id) {
   if (past_.includes(link.stamp) && !has_unsent_bytes) return;
   // Damage must show before anything is deleted to make way for this file.
   scan_group(tree, link.inode, Kind::xattr, [](Row /*xattr*/) { return true; });
-  if (gaps_passed() > gaps_before) throw StoreDamaged("a file's rows are missing");
   // A cache need not hold what the volume's file has: servers keep that until it retires more.
   std::set<ChunkId> kept;
   if (state_.cache && load<Inode>(state_.queue.tree(), link.inode).names > 0) {
@@ -280,7 +286,7 @@ void Salvage::repeat_deletions() {
       return true;
     });
   });
-  if (findings_.is_partial || gaps_passed() > 0 || !findings_.unreadable.empty()) return;
+  if (findings_.is_partial || !findings_.unreadable.empty()) return;
   for (const Id link : links) {
     guarded([&] {
       graft_.repeat_deletion(link);

@@ -44,14 +44,18 @@ class Salvage {
   bool bring_links();
   bool carry_pins();
 
-  void survey_link(Id id);
+  struct Entry {
+    Bytes key;
+    Id link;
+  };
+  std::vector<Entry> entries_of(Id directory);
+  void survey_link(const Entry& entry);
   void reuse_in_cache(const ChunkId& chunk);
   [[nodiscard]] bool is_gone(const ChunkId& chunk) const;
   bool take_chunk(const ChunkId& chunk);
   void repeat_deletions();
   // Notes it if `read` meets damage.
   void guarded(absl::FunctionRef<void()> read);
-  [[nodiscard]] std::uint64_t gaps_passed() const;  // In the former node's database.
   [[nodiscard]] Instant now() const;
 
   Node::State& former_;

@@ -21,8 +21,12 @@ class Database : public Rows {
   // Of the disk that it has taken and that holds no rows, as of that snapshot.
   [[nodiscard]] virtual std::uint64_t spare_bytes() const { return 0; }
 
-  // How often a read has passed a place where rows are lost, if it was opened to go on there.
-  [[nodiscard]] virtual std::uint64_t gaps_passed() const { return 0; }
+  // For saving what is left. Within `read`, rows that damage has hidden count as absent, so a tree
+  // may show stale ones in their place. Returns whether that happened.
+  virtual bool read_past_gaps(absl::FunctionRef<void()> read) {
+    read();
+    return false;
+  }
 };
 
 }  // namespace patchfs

@@ -1,5 +1,6 @@
 #include "store/lmdb_database.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -50,7 +51,7 @@ Result<void> sync_parent(const std::filesystem::path& path) {
 
 class LmdbDatabase final : public Database {
  public:
-  LmdbDatabase(std::filesystem::path path, Gaps gaps) : path_(std::move(path)), gaps_(gaps) {}
+  explicit LmdbDatabase(std::filesystem::path path) : path_(std::move(path)) {}
 
   Result<void> create() {
     lmdb::Txn txn;
@@ -111,7 +112,14 @@ class LmdbDatabase final : public Database {
   }
 
   [[nodiscard]] std::uint64_t spare_bytes() const override { return measure().spare_bytes; }
-  [[nodiscard]] std::uint64_t gaps_passed() const override { return gaps_passed_; }
+
+  bool read_past_gaps(absl::FunctionRef<void()> read) override {
+    bool met_gap = false;
+    met_gap_ = &met_gap;
+    const absl::Cleanup restore = [this] { met_gap_ = nullptr; };
+    read();
+    return met_gap;
+  }
 
  private:
   struct Size {
@@ -120,8 +128,7 @@ class LmdbDatabase final : public Database {
   };
 
   [[nodiscard]] lmdb::CheckedTable reading(Table table) const {
-    return {cursors_[index_of(table)], table, last_keys_[index_of(table)],
-            gaps_ == Gaps::passed ? &gaps_passed_ : nullptr};
+    return {cursors_[index_of(table)], table, last_keys_[index_of(table)], met_gap_};
   }
 
   // These three return LMDB's code.
@@ -275,14 +282,13 @@ class LmdbDatabase final : public Database {
   }
 
   std::filesystem::path path_;
-  Gaps gaps_;
-  mutable std::uint64_t gaps_passed_ = 0;
   lmdb::Env env_;
   std::array<MDB_dbi, kTableCount> tables_{};
   MDB_dbi list_of_tables_ = 0;
   lmdb::Txn reader_;
   LastKeys last_keys_{};  // As the reader sees them.
   std::array<lmdb::Cursor, kTableCount> cursors_;
+  bool* met_gap_ = nullptr;  // While reads go past gaps.
   bool may_shrink_ = true;
 };
 
@@ -294,7 +300,7 @@ Result<std::unique_ptr<Database>> create_lmdb(const std::filesystem::path& path)
   if (!Descriptor(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600))) {
     return fail_errno("cannot create " + path.string());
   }
-  auto database = std::make_unique<LmdbDatabase>(path, Gaps::fatal);
+  auto database = std::make_unique<LmdbDatabase>(path);
   const Result<void> made = database->create().and_then([&] { return sync_parent(path); });
   if (made) return database;
   unlink(path.c_str());
@@ -302,11 +308,11 @@ Result<std::unique_ptr<Database>> create_lmdb(const std::filesystem::path& path)
   return fail(made.error());
 }
 
-Result<std::unique_ptr<Database>> open_lmdb(const std::filesystem::path& path, Gaps gaps) {
+Result<std::unique_ptr<Database>> open_lmdb(const std::filesystem::path& path) {
   const Result<bool> safe = lmdb::is_safe_to_open(path);
   PATCHFS_TRY(safe);
   if (!*safe) return fail(damage(path, "it is cut short or overwritten"));
-  auto database = std::make_unique<LmdbDatabase>(path, gaps);
+  auto database = std::make_unique<LmdbDatabase>(path);
   PATCHFS_TRY(database->open());
   return database;
 }

@@ -14,16 +14,9 @@ constexpr ByteView kFormatKey = "format";
 // Makes an empty database of the current format in the file `path`, which must not exist.
 Result<std::unique_ptr<Database>> create_lmdb(const std::filesystem::path& path);
 
-// What a read does at a place where damage has hidden rows.
-enum class Gaps : std::uint8_t {
-  fatal,
-  passed,  // For saving what is left. See Database::gaps_passed.
-};
-
 // Refuses a missing file, a damaged one, and any format but kStoreFormat. Damage further in shows
 // when it is read: see lmdb_table.h.
-Result<std::unique_ptr<Database>> open_lmdb(const std::filesystem::path& path,
-                                            Gaps gaps = Gaps::fatal);
+Result<std::unique_ptr<Database>> open_lmdb(const std::filesystem::path& path);
 
 // Whether this thread is in a call to LMDB, which a damaged page can crash. For signal handlers.
 bool is_inside_lmdb();

@@ -56,8 +56,8 @@ std::optional<CheckedTable::Entry> CheckedTable::seek(ByteView target) const {
   const auto before = target.empty() ? std::nullopt : move(found ? MDB_PREV : MDB_LAST);
   expect_linked((!before || before->row.key < target) && (!found || target < found->row.key));
   if (key_before(found) != (before ? before->sums.key : kNoKey)) {
-    expect_linked(gaps_ != nullptr);
-    ++*gaps_;
+    expect_linked(met_gap_ != nullptr);
+    *met_gap_ = true;
   }
   return found;
 }

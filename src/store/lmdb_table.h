@@ -16,9 +16,9 @@ constexpr Sum kNoKey = 0;
 // Borrows its cursor. Each call throws StoreDamaged if it meets damage.
 class CheckedTable {
  public:
-  // With `gaps`, a read counts a break in the chain there, and goes on.
-  CheckedTable(const Cursor& cursor, Table table, Sum last_key, std::uint64_t* gaps = nullptr)
-      : cursor_(cursor.get()), table_(table), last_key_(last_key), gaps_(gaps) {}
+  // With `met_gap`, a read notes a break in the chain there, and goes on.
+  CheckedTable(const Cursor& cursor, Table table, Sum last_key, bool* met_gap = nullptr)
+      : cursor_(cursor.get()), table_(table), last_key_(last_key), met_gap_(met_gap) {}
 
   [[nodiscard]] std::optional<ByteView> get(ByteView key) const;
   [[nodiscard]] std::optional<Row> first(ByteView from, ByteView until) const;
@@ -54,7 +54,7 @@ class CheckedTable {
   MDB_cursor* cursor_;
   Table table_;
   Sum last_key_;
-  std::uint64_t* gaps_;
+  bool* met_gap_;
 };
 
 }  // namespace patchfs::lmdb
