@@ -104,21 +104,19 @@ Segments::Space Node::State::space() const {
           pacer.error() ? 0 : room_for_data()};
 }
 
-bool Node::State::is_congested() const {
-  // A commit that does not fit would hold up all later ones, even those that free space.
-  return waiting_bytes() >= environment.tuning.buffer_bytes ||
-         store.rows().writes().memory_bytes >=
-             std::max(room_for_rows() / kCommitGrowth, kMinCommitBytes);
+// A commit that does not fit would hold up all later ones, even those that free space.
+std::uint64_t Node::State::commit_limit(std::uint64_t growth) const {
+  return std::max(room_for_rows() / growth, kMinCommitBytes);
 }
 
-std::uint64_t Node::State::retirement_limit() const {
-  return std::max(room_for_rows() / kRetirementGrowth, kMinCommitBytes);
-}
-
-bool Node::State::may_retire() const {
+bool Node::State::is_buffer_below(std::uint64_t limit) const {
   return waiting_bytes() < environment.tuning.buffer_bytes &&
-         store.rows().writes().memory_bytes < retirement_limit();
+         store.rows().writes().memory_bytes < limit;
 }
+
+bool Node::State::is_congested() const { return !is_buffer_below(commit_limit(kCommitGrowth)); }
+
+std::uint64_t Node::State::retirement_limit() const { return commit_limit(kRetirementGrowth); }
 
 bool Node::State::is_cramped() const {
   // With a depot, history takes no room on the disk.
@@ -205,7 +203,7 @@ void Node::join(const Welcome& welcome) {
   state_->work_due = {};
 }
 
-bool Node::is_ready() const { return !state_->logs.all().empty() && !state_->copy.progress(); }
+bool Node::is_ready() const { return state_->is_ready(); }
 
 const Member& Node::self() const { return state_->logs.own().member; }
 

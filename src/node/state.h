@@ -23,9 +23,12 @@ struct Node::State {
   [[nodiscard]] std::uint64_t room_on_disk() const;  // Both are for file data.
   [[nodiscard]] std::uint64_t room_in_limit() const;
   [[nodiscard]] Segments::Space space() const;
+  // These limits are on the memory of a commit's rows.
+  [[nodiscard]] std::uint64_t commit_limit(std::uint64_t growth) const;
+  [[nodiscard]] std::uint64_t retirement_limit() const;
+  [[nodiscard]] bool is_buffer_below(std::uint64_t limit) const;
   [[nodiscard]] bool is_congested() const;
-  [[nodiscard]] std::uint64_t retirement_limit() const;  // On the memory of a commit's rows.
-  [[nodiscard]] bool may_retire() const;
+  [[nodiscard]] bool is_ready() const { return !logs.all().empty() && !copy.progress(); }
   [[nodiscard]] bool is_full() const { return space().free_bytes == 0; }
   [[nodiscard]] bool expects_room() const { return environment.clock.now() < room_expected_until; }
   [[nodiscard]] std::uint64_t room_for_rows() const { return disk.free_bytes + spare_bytes; }

@@ -40,9 +40,8 @@ Instant Node::State::work(Effects& effects) {
   }
   claim_room_for_history();
   Instant wake = Instant::max();
-  const bool is_ready = !copy.progress() && !logs.all().empty();
   // All of these write, so they wait for a full buffer as any writer does.
-  if (is_ready && !is_congested()) {
+  if (is_ready() && !is_congested()) {
     const bool showed = show_patches(effects);
     if (const std::optional<Acknowledge> owed = queue.attend_to_removals()) {
       issue(*owed);
@@ -61,7 +60,7 @@ Instant Node::State::work(Effects& effects) {
     ask_for_receipts();
     wake = std::min(wake, make_promise());
     if (showed || retired || compacted || has_new_company) wake = now;
-  } else if (is_ready && may_retire() && retire_patches()) {
+  } else if (is_ready() && is_buffer_below(retirement_limit()) && retire_patches()) {
     wake = now;
   }
   wake = std::min(

@@ -137,8 +137,8 @@ class CheckedTable::Splice {
   Sum previous_key_ = kNoKey;  // Of the last row before the next change.
   Bytes next_;                 // The key of the first row that no change has passed, if any.
   Sum next_link_ = kNoKey;     // What that row, or the table's end, says comes before it.
-  bool is_at_next_ =
-      false;  // The cursor is known to be. That spares a run of erasures a search each.
+  // Whether the cursor is known to be on that row, which spares a run of erasures a search each.
+  bool is_at_next_ = false;
 };
 
 int CheckedTable::write(const WriteSet::Changes& changes) {

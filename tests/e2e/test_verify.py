@@ -7,6 +7,7 @@ import threading
 from pathlib import Path
 
 from harness import KIB, MIB, Pair, Site, converge, run, sitectl, snapshot
+from pages import hide_rows
 
 LARGE = random.Random(0).randbytes(4 * MIB)
 
@@ -72,13 +73,8 @@ def test_a_lost_row_fails_the_digest(site: Site):
     site.wait_until_at_rest()
     site.stop()
     # No row's checksum shows that its page counts one row too few.
-    database = site.state / "metadata.mdb"
-    data, size = bytearray(database.read_bytes()), os.sysconf("SC_PAGE_SIZE")
-    for page in range(0, len(data), size):
-        end_of_index, start_of_rows = struct.unpack_from("HH", data, page + 12)
-        if struct.pack(">Q", 0x11223344) in data[page + start_of_rows : page + size]:
-            struct.pack_into("H", data, page + 12, end_of_index - 2)
-    database.write_bytes(data)
+    time = struct.pack(">Q", 0x11223344)
+    hide_rows(site, lambda page: len(page.rows) - any(time in row for row in page.rows))
     site.start()
 
     done = run("sitectl", "verify", site.state)
