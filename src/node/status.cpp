@@ -144,7 +144,9 @@ Status Node::status() const {
     const Promise& promise = state.frontiers.latest(node).promise;
     const Route route = state.replicator.routes().of(node);
     PeerStatus& theirs = status.peers.emplace_back(log.member, peer.connected);
-    if (!peer.connected && route.hops > 0) theirs.via = state.logs.name_of(*route.source);
+    // A direct route outlasts its connection until routes are next chosen.
+    if (!peer.connected && route.hops > 0 && route.source != node)
+      theirs.via = state.logs.name_of(*route.source);
     if (peer.heard) theirs.heard_ago = state.environment.clock.now() - *peer.heard;
     if (theirs.via.empty() || promise.highest < state.queue.state().highest) {
       theirs.behind_patches = count_behind(state.logs, peer);

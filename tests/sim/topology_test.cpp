@@ -108,6 +108,18 @@ TEST_CASE_METHOD(ThreeSites,
   CHECK(lima.inspect().lagging(point) == std::vector<std::string>{"kyiv"});
 }
 
+TEST_CASE_METHOD(ThreeSites, "a member that has just fallen silent is not reached through itself") {
+  // Routes are chosen only so often, and steady writes keep them from being due.
+  const auto write_a_little = [&] {
+    for (Host* host : {&oslo, &pune}) REQUIRE(host->kernel().write_file(host->name(), "1"));
+    cluster.run_for(3ms);
+  };
+  for (int left = 30; left > 0; --left) write_a_little();
+  lima.crash(Crash::kill);
+  while (oslo.inspect().status().peers.at(0).connected) write_a_little();
+  CHECK(oslo.inspect().status().peers.at(0).via != "lima");
+}
+
 TEST_CASE(
     "in a large volume a node dials few, and twice the nodes cost it nothing like four times the "
     "traffic") {
