@@ -9,6 +9,7 @@
 
 #include "core/units.h"
 #include "node/node.h"
+#include "sync/tuning.h"
 
 namespace patchfs {
 namespace {
@@ -17,6 +18,11 @@ namespace {
 std::string one_line(std::string text) {
   if (const std::size_t end = text.find('\n'); end != std::string::npos) text.replace(end, 1, ". ");
   return printable(text);
+}
+
+std::string_view presence_of(const PeerStatus& peer) {
+  if (peer.connected) return "connected";
+  return peer.via.empty() ? "away" : "reached through others";
 }
 
 // systemd names the stream, which a child that is redirected would not have.
@@ -96,27 +102,29 @@ void EventLog::observe(const Node& node, Instant now) {
             : spdlog::info("the cache has room again");
   }
 
-  for (PeerStatus& peer : status.peers) {
-    PeerStatus& known = peers_[peer.member.signing_key];
-    if (!peer.agrees) peer.agrees = known.agrees;  // It is only known now and then.
-    compare(known, peer);
-    known = peer;
-  }
+  for (const PeerStatus& peer : status.peers) observe(peer, now);
   last_ = std::move(status);
 }
 
-void EventLog::compare(const PeerStatus& before, const PeerStatus& after) {
-  const std::string peer = "peer " + printable(after.member.name);
-  if (after.connected != before.connected) {
-    spdlog::info(peer + (after.connected ? " is connected" : " is away"));
+void EventLog::observe(PeerStatus peer, Instant now) {
+  KnownPeer& known = peers_.try_emplace(peer.member.signing_key, now).first->second;
+  const PeerStatus& before = known.status;
+  if (!peer.agrees) peer.agrees = before.agrees;  // It is only known now and then.
+
+  const std::string name = "peer " + printable(peer.member.name);
+  const bool may_yet_connect = known.presence.empty() && now - known.since < SyncTuning().silence;
+  if (presence_of(peer) != known.presence && (peer.connected || !may_yet_connect)) {
+    known.presence = presence_of(peer);
+    spdlog::info("{} is {}", name, known.presence);
   }
-  if (after.problem != before.problem && !after.problem.empty()) {
-    spdlog::error(peer + " is refused: " + one_line(after.problem));
+  if (peer.problem != before.problem && !peer.problem.empty()) {
+    spdlog::error(name + " is refused: " + one_line(peer.problem));
   }
-  if (after.full && !before.full) spdlog::warn(peer + " has a full disk");
-  if (after.agrees == false && before.agrees != false) {
-    spdlog::error(peer + " has a different record. Run `sitectl verify` on both nodes.");
+  if (peer.full && !before.full) spdlog::warn(name + " has a full disk");
+  if (peer.agrees == false && before.agrees != false) {
+    spdlog::error(name + " has a different record. Run `sitectl verify` on both nodes.");
   }
+  known.status = std::move(peer);
 }
 
 }  // namespace patchfs

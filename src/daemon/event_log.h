@@ -22,11 +22,17 @@ class EventLog {
   void observe(const Node& node, Instant now);
 
  private:
-  static void compare(const PeerStatus& before, const PeerStatus& after);
+  struct KnownPeer {
+    Instant since;
+    std::string_view presence;  // As it was last logged, or empty.
+    PeerStatus status;
+  };
+
+  void observe(PeerStatus peer, Instant now);
 
   Instant next_look_;
   Status last_;
-  std::map<PublicKey, PeerStatus> peers_;
+  std::map<PublicKey, KnownPeer> peers_;
 };
 
 }  // namespace patchfs

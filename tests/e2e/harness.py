@@ -187,6 +187,14 @@ def converge(*sites: Site) -> None:
     assert_same_trees(*sites)
 
 
+def wait_until_connected(one: Site, other: Site) -> None:
+    """A daemon mounts before it has met its peers, and they do not meet at the same moment."""
+    wait_until(
+        lambda: one.peer(other.name)["connected"] and other.peer(one.name)["connected"],
+        f"{one.name} and {other.name} to meet",
+    )
+
+
 class Link:
     """A `patchfs-sim link` in front of `target`. Whoever dials `address` crosses it."""
 
@@ -401,7 +409,9 @@ class Cluster:
     def pair(self, delay: str = "0", rate: str = "0") -> Pair:
         oslo = self.found("oslo", delay=delay, rate=rate)
         assert oslo.link is not None
-        return Pair(oslo, self.join("lima", oslo), oslo.link)
+        lima = self.join("lima", oslo)
+        wait_until_connected(oslo, lima)
+        return Pair(oslo, lima, oslo.link)
 
     def kill_daemons(self) -> None:
         """From any thread. It makes each call that hangs on a mount fail."""

@@ -129,6 +129,22 @@ def test_status_and_log_tell_of_a_peer_that_is_away(pair: Pair):
     assert "queue: empty" in sitectl("status", oslo.state)
 
 
+def test_the_log_tells_of_a_peer_that_is_away_from_the_start(pair: Pair):
+    oslo, lima, _ = pair
+    lima.stop()
+    oslo.restart()
+    wait_until(lambda: "peer lima is away" in oslo.log().split("stopping")[1], "the log to tell")
+
+
+def test_the_log_tells_of_a_peer_that_was_reached_through_another(cluster: Cluster):
+    oslo = cluster.found("oslo")
+    lima, pune = cluster.join("lima", oslo), cluster.join("pune", oslo)
+    wait_until(lambda: "peer pune is reached through others" in lima.log(), "the log to tell")
+    assert "is away" not in lima.log()
+    pune.stop()
+    wait_until(lambda: "peer pune is away" in lima.log(), "the log to tell")
+
+
 def test_a_newcomer_gets_a_volume_that_holds_data(cluster: Cluster):
     oslo = cluster.found("oslo", delay="10ms")
     plant(oslo / "retired")
