@@ -16,6 +16,8 @@
 namespace patchfs {
 namespace {
 
+constexpr ByteView kApart = "!";  // The child's first word.
+
 // These two fail only if the other process is gone.
 bool send_all(int socket, ByteView bytes) {
   while (!bytes.empty()) {
@@ -43,6 +45,12 @@ Result<void> connect(Descriptor& ours, Descriptor& theirs) {
   return {};
 }
 
+Result<void> fail_for_ended_child() {
+  return fail(std::errc::io_error,
+              "the process that invalidates the kernel's caches (patchfs-notify) has ended\n"
+              "Start patchfsd again.");
+}
+
 // The other side of a Notifier.
 struct Child {
   Descriptor device;
@@ -52,6 +60,7 @@ struct Child {
 
   [[noreturn]] void run() const noexcept {
     stand_apart();
+    send_all(events.get(), kApart);
     std::thread general([this] { serve(Notifier::Line::general); });
     std::thread pages([this] { serve(Notifier::Line::pages); });
     std::thread writes([this] { serve(Notifier::Line::writes); });
@@ -119,7 +128,10 @@ Result<void> Notifier::start(Descriptor device, const std::filesystem::path& mou
   if (child_ < 0)
     return fail_errno("cannot start the process that invalidates the kernel's caches");
   if (child_ == 0) child.run();
-  return {};
+  // Until then it would keep the locks and the ports of a daemon that is killed.
+  child.events = {};
+  Bytes word;
+  return receive_all(events_.get(), word, kApart.size()) ? Result<void>() : fail_for_ended_child();
 }
 
 Notifier::~Notifier() {
@@ -145,11 +157,7 @@ Result<void> Notifier::on_event() {
   std::uint8_t line = 0;
   const ssize_t received = recv(events_.get(), &line, 1, MSG_DONTWAIT);
   if (received < 0 && errno == EAGAIN) return {};
-  if (received != 1) {
-    return fail(std::errc::io_error,
-                "the process that invalidates the kernel's caches (patchfs-notify) has ended\n"
-                "Start patchfsd again.");
-  }
+  if (received != 1) return fail_for_ended_child();
   Queue& queue = queues_.at(line);
   Done done = std::move(queue.batches.front().done);
   queue.batches.pop_front();
