@@ -187,11 +187,12 @@ def converge(*sites: Site) -> None:
     assert_same_trees(*sites)
 
 
-def wait_until_connected(one: Site, other: Site) -> None:
+def wait_until_connected(started: Site, peer: Site) -> None:
     """A daemon mounts before it has met its peers, and they do not meet at the same moment."""
+    # In this order, since until then `peer` may speak of the connection of an earlier process.
     wait_until(
-        lambda: one.peer(other.name)["connected"] and other.peer(one.name)["connected"],
-        f"{one.name} and {other.name} to meet",
+        lambda: started.peer(peer.name)["connected"] and peer.peer(started.name)["connected"],
+        f"{started.name} and {peer.name} to meet",
     )
 
 
@@ -406,11 +407,11 @@ class Cluster:
         site.start(mount=not keyless)
         return site
 
-    def pair(self, delay: str = "0", rate: str = "0") -> Pair:
+    def pair(self, delay: str = "0", rate: str = "0", cache: str | None = None) -> Pair:
         oslo = self.found("oslo", delay=delay, rate=rate)
         assert oslo.link is not None
-        lima = self.join("lima", oslo)
-        wait_until_connected(oslo, lima)
+        lima = self.join("lima", oslo, cache=cache)
+        wait_until_connected(lima, oslo)
         return Pair(oslo, lima, oslo.link)
 
     def kill_daemons(self) -> None:

@@ -38,9 +38,13 @@ def noise(seed, length=2 * MIB):
 
 @pytest.fixture
 def branch(cluster: Cluster) -> Pair:
-    oslo = cluster.found("oslo", delay="5ms")
-    assert oslo.link is not None
-    return Pair(oslo, cluster.join("lima", oslo, cache="16M"), oslo.link)
+    return cluster.pair(delay="5ms", cache="16M")
+
+
+@pytest.fixture
+def far_branch(cluster: Cluster) -> Pair:
+    """Each step of a rejoin lasts long enough to be caught."""
+    return cluster.pair(delay="100ms", rate="40mbit", cache="16M")
 
 
 def serve(oslo: Site, *names: str, length: int = 2 * MIB) -> None:
@@ -104,6 +108,7 @@ def test_hot_and_pinned_files_outlast_a_scan(branch: Pair):
     serve(oslo, "pinned/later/new")
     for name in "cold", "hot", "hot", "scan":
         (lima / name).read_bytes()
+        os.statvfs(lima.mount)  # Lest the next open overtake this close, which makes them one use.
 
     start_offline(branch)
     for name in "hot", "pinned/old", "pinned/later/new":
@@ -359,9 +364,9 @@ def test_a_cache_that_fills_its_disk_makes_room_to_rejoin(cluster: Cluster):
         assert (oslo / "work").read_bytes() == noise("work")
 
 
-def test_a_rejoin_that_is_cut_off_for_too_long_starts_over(branch: Pair):
-    oslo, lima, link = branch
-    lapse(branch)
+def test_a_rejoin_that_is_cut_off_for_too_long_starts_over(far_branch: Pair):
+    oslo, lima, link = far_branch
+    lapse(far_branch)
     (lima / "work").write_bytes(noise("work", 8 * MIB))
     link.heal()
     await_mark(lima, "former.1")
@@ -379,9 +384,9 @@ def test_a_rejoin_that_is_cut_off_for_too_long_starts_over(branch: Pair):
 
 
 @pytest.mark.parametrize("mark", ["successor", "former.1"])
-def test_a_kill_in_the_middle_of_that_loses_nothing(branch: Pair, mark: str):
-    oslo, lima, link = branch
-    lapse(branch)
+def test_a_kill_in_the_middle_of_that_loses_nothing(far_branch: Pair, mark: str):
+    oslo, lima, link = far_branch
+    lapse(far_branch)
     (oslo / "news").touch()
     (lima / "work").write_bytes(noise("work", 8 * MIB))
     link.heal()

@@ -96,7 +96,7 @@ def by_descriptor(directory: Path) -> Callable[[], int]:
 
 def by_tail(directory: Path) -> Callable[[], int]:
     fd = os.open(directory / "data", os.O_RDONLY)
-    return lambda: int(os.pread(fd, PAGE, 0)[-8:])
+    return lambda: int(os.pread(fd, PAGE, 0).rstrip(b"\0")[-8:])
 
 
 def by_digits_among_own_appends(directory: Path) -> Callable[[], int]:
@@ -326,13 +326,16 @@ def test_a_store_to_a_busy_mapping_undoes_no_change_to_the_rest_of_its_page(pair
         ready.release()
 
     delays = random.Random(1)
+    commit_seconds = 0.0
     with processes(1, store):
         for path in paths:
             assert ready.acquire(timeout=PATIENCE_SECONDS)
             with open(path, "r+b", buffering=0) as file:
                 os.pwrite(file.fileno(), b"O", 1)
-                moment.value = time.monotonic() + delays.uniform(0, 0.003)
+                written = time.monotonic()
+                moment.value = written + delays.uniform(0, max(0.003, 2 * commit_seconds))
                 os.fsync(file.fileno())
+                commit_seconds = time.monotonic() - written
         assert ready.acquire(timeout=PATIENCE_SECONDS)
     converge(pair.oslo, pair.lima)
     found = Counter(path.read_bytes() for path in pair.oslo.mount.iterdir())
@@ -363,7 +366,10 @@ def test_attributes_follow_when_an_equal_copy_goes_away(pair: Pair) -> None:
         for site in (pair.oslo, pair.lima):
             site.mount.stat()
     wait_until(lambda: pair.oslo.conflicts() == pair.lima.conflicts() == [], "the copy to go")
-    assert pair.oslo.mount.stat().st_mtime_ns == pair.lima.mount.stat().st_mtime_ns
+    wait_until(
+        lambda: pair.oslo.mount.stat().st_mtime_ns == pair.lima.mount.stat().st_mtime_ns,
+        "the kernels to hear of it",
+    )
     converge(pair.oslo, pair.lima)
 
 

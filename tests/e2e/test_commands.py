@@ -11,7 +11,7 @@ import stat
 import struct
 import subprocess
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -370,7 +370,8 @@ def test_stopping_flushes_unmounts_and_exits_0(site: Site, how: str):
 
 def test_a_flush_that_fails_is_reported(site: Site):
     subprocess.run(["prlimit", f"--pid={site.process.pid}", "--fsize=8192"], check=True)
-    (site / "file").write_bytes(os.urandom(100_000))
+    with suppress(OSError):  # The write is refused if the file's creation has already failed.
+        (site / "file").write_bytes(os.urandom(100_000))
     for name, *rest in ["sync"], ["invite"], ["set", "history", "0"]:
         done = run("sitectl", name, site.state, *rest)
         assert (done.returncode, done.stdout) == (1, "")
