@@ -19,6 +19,20 @@ TEST_CASE_METHOD(ThreeSites, "a live node delivers its work first, through other
   CHECK_THAT(outcast(pune), Contains("removed by oslo"));
 }
 
+TEST_CASE_METHOD(ThreeSites, "so does one that its sponsor last heard while it copied") {
+  Host& kyiv = cluster.add_blank({.name = "kyiv"});
+  cluster.network().route(oslo, kyiv).holds_bulk = true;
+  cluster.invite(oslo, kyiv);
+  cluster.run_for(3s);
+  cluster.network().block(kyiv, oslo);
+  cluster.network().release(oslo, kyiv);
+  cluster.run_for(10s);
+  const FileId file = kyiv.kernel().open_or_create("f").value();
+  REQUIRE(kyiv.kernel().write(file, 0, "last words"));
+  REQUIRE(remove(oslo, kyiv) == Remover::Phase::removed);
+  CHECK(tree_at(oslo) == "f \"last words\"\n");
+}
+
 TEST_CASE_METHOD(ThreeSites, "of a dead node's log, all that any member showed is kept") {
   cluster.partition({{&lima, &pune}});
   write(pune, "delivered", "1");
