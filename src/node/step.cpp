@@ -63,11 +63,11 @@ Instant Node::State::work(Effects& effects) {
   } else if (is_ready() && is_buffer_below(retirement_limit()) && retire_patches()) {
     wake = now;
   }
-  wake = std::min(
-      wake, replicator.send({is_congested(), is_full(), room_for_peers().bytes / kRowsPerWireByte,
-                             cache && !cache->has_room_to_keep(),
-                             cache ? cache->unsent().first_patch().value_or(0) : 0},
-                            effects.sends));
+  wake = std::min(wake, replicator.send({is_congested(), space().free_bytes,
+                                         room_for_peers().bytes / kRowsPerWireByte,
+                                         cache && !cache->has_room_to_keep(),
+                                         cache ? cache->unsent().first_patch().value_or(0) : 0},
+                                        effects.sends));
   list_contacts(effects);
   std::erase_if(answers, [&](auto& answer) {
     if (answer.first <= pacer.durable()) effects.sends.push_back(std::move(answer.second));

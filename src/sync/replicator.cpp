@@ -175,8 +175,10 @@ void Replicator::find_connected() {
 
 Instant Replicator::send(Appetite appetite, std::vector<Frame>& frames) {
   const Instant now = parts_.clock.now();
-  has_news_ |= appetite.full != appetite_.full || appetite.congested != appetite_.congested;
+  has_news_ |=
+      appetite.is_full() != appetite_.is_full() || appetite.congested != appetite_.congested;
   appetite_ = appetite;
+  data_bytes_left_ = appetite.data_bytes;
   meet_members();
   find_connected();
   // It first tells the peers that it has heard, so that their operators know too.
@@ -236,7 +238,7 @@ Instant Replicator::plan() {
   planned_ = now;
 
   if (!parts_.copy.progress()) {
-    routes_.choose(connected_, appetite_.full, now);
+    routes_.choose(connected_, appetite_.is_full(), now);
     if (const NodeId self = parts_.logs.self(); appetite_.first_unsent > 0) {
       custody_.note_safe(std::min(appetite_.first_unsent - 1, standing_.shown_of(self)));
     }
@@ -311,7 +313,7 @@ Report Replicator::report_for(const Peer& peer, std::vector<LogReport> logs) con
       .credit = peer.credit,
       .logs = std::move(logs),
       .hears = is_heard(peer) && !neighbours_.parts_from(peer.node) ? peer.incarnation : 0,
-      .full = appetite_.full,
+      .full = appetite_.is_full(),
       .missing = standing_.missing,
       .record = standing_.record,
       .restored = is_superseded() ? Restored::sender : peer.restored,
@@ -397,7 +399,7 @@ void Replicator::send_wants() {
                                                 : far_server});
     }
   }
-  const bool room = !appetite_.full && !parts_.copy.progress();
+  const bool room = !appetite_.is_full() && !parts_.copy.progress();
   for (auto& [node, want] : parts_.fetcher.plan(sources, room)) {
     post(peers_.at(node), {std::move(want)});
   }

@@ -40,10 +40,12 @@ class Replicator {
 
   struct Appetite {
     bool congested = false;                 // Grant no more credit for now.
-    bool full = false;                      // Take patches without their bytes.
+    std::uint64_t data_bytes = UINT64_MAX;  // The most file data to keep.
     std::uint64_t room_bytes = UINT64_MAX;  // The most to have on its way.
     bool crowded = false;            // A cache with no room: chunks are only lent to their readers.
     std::uint64_t first_unsent = 0;  // Of a cache's patches, the first whose bytes it still keeps.
+
+    [[nodiscard]] bool is_full() const { return data_bytes == 0; }  // Patches come without bytes.
   };
   // Adds what there is to send, and returns when to call again at the latest.
   Instant send(Appetite appetite, std::vector<Frame>& frames);
@@ -130,6 +132,7 @@ class Replicator {
   Standing standing_;
   Standing frozen_;
   Appetite appetite_;
+  std::uint64_t data_bytes_left_ = UINT64_MAX;  // Megabytes may come between two calls to `send`.
   std::vector<Frame> outbox_;
   bool fetched_ = false;
 };

@@ -125,7 +125,7 @@ void Replicator::unpin_early_chunks(Peer& peer) {
 
 Result<void> Replicator::on_item(Peer& peer, const Item& item) {
   const auto on_chunk = [&](const Chunk& chunk) -> Result<void> {
-    if (appetite_.full) return {};
+    if (data_bytes_left_ == 0) return {};
     const std::uint64_t missing = parts_.chunks.usage().missing_chunks;
     const Result<ChunkId> id = keep(chunk);
     PATCHFS_TRY(id);
@@ -180,17 +180,19 @@ Result<void> Replicator::on(Peer& peer, const Want& want) {
 
 Result<ChunkId> Replicator::keep(const Chunk& chunk) {
   // What a reader waits for must not take the room that deleting needs.
-  Result<ChunkId> id = appetite_.full || appetite_.crowded
+  Result<ChunkId> id = data_bytes_left_ == 0 || appetite_.crowded
                            ? parts_.chunks.borrow_sealed(chunk.sealed)
                            : parts_.chunks.add_sealed(chunk.sealed);
   if (!id) return fail(std::errc::bad_message, "it sent a damaged chunk");
+  data_bytes_left_ -= std::min<std::uint64_t>(data_bytes_left_, chunk.sealed.size());
   parts_.fetcher.arrived(*id);
   fetched_ = true;
   return id;
 }
 
 Result<void> Replicator::on(Peer& /*peer*/, const Chunk& chunk) {
-  if (appetite_.full && parts_.logs.own().member.keyless) return {};  // No reader waits for it.
+  if (data_bytes_left_ == 0 && parts_.logs.own().member.keyless)
+    return {};  // No reader waits for it.
   PATCHFS_TRY(keep(chunk));
   return {};
 }

@@ -47,6 +47,17 @@ TEST_CASE_METHOD(Limited, "so does what it takes from them") {
   CHECK(share_over(10s, &Meter::Count::in_bytes) == Approx(1).margin(0.05));
 }
 
+TEST_CASE_METHOD(Limited, "what comes all at once passes no limit on stored bytes") {
+  oslo.node().set_limits(0, 2 * kMiB);
+  cluster.network().route(lima, oslo).holds_bulk = true;
+  cluster.network().route(lima, oslo).jitter = {};
+  write_noise(lima);
+  cluster.run_for(1s);
+  cluster.network().release(lima, oslo);
+  cluster.run_for(3s);
+  CHECK(oslo.inspect().status().chunks.stored_bytes == Approx(2 * kMiB).margin(300 * kKiB));
+}
+
 TEST_CASE_METHOD(Limited, "a limit that is raised owes nothing to the one before") {
   const bool sends = GENERATE(false, true);
   oslo.node().set_limits(kRate / 100, 0);
