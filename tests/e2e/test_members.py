@@ -5,7 +5,17 @@ import subprocess
 
 import pytest
 from faults import contents, disk_usage
-from harness import MIB, Cluster, Pair, converge, failure_of, run, sitectl, wait_until
+from harness import (
+    MIB,
+    Cluster,
+    Pair,
+    converge,
+    failure_of,
+    run,
+    sitectl,
+    wait_until,
+    wait_until_connected,
+)
 
 
 def test_a_live_node_delivers_its_work_and_is_told(cluster: Cluster):
@@ -32,6 +42,7 @@ def test_removing_a_dead_node_frees_the_queue_and_the_space(cluster: Cluster):
     oslo = cluster.found("oslo")
     lima, pune = cluster.join("lima", oslo), cluster.join("pune", oslo)
     sitectl("set", oslo.state, "history", "0")
+    wait_until_connected(pune, oslo)
     pune.kill()
     (oslo / "file").write_bytes(os.urandom(40 * MIB))
     (oslo / "file").unlink()
@@ -72,6 +83,7 @@ def test_a_node_removes_itself(pair: Pair):
 def test_a_minority_needs_force_and_a_split_says_so(cluster: Cluster):
     oslo = cluster.found("oslo", delay="0")
     lima, _ = cluster.join("lima", oslo), cluster.join("pune", oslo)
+    oslo.sync()
     oslo.link.cut()
     assert "--force" in failure_of("remove", lima.state, "oslo")
     sitectl("remove", lima.state, "oslo", "--force")

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import pytest
+from faults import fsync
 from harness import (
     MIB,
     PATIENCE_SECONDS,
@@ -154,6 +155,7 @@ def test_watch_streams_the_changes_of_every_site(pair: Pair):
         (oslo / "in/b\n").unlink()
         (oslo / "in/c").write_text("oslo")
         (lima / "in/c").write_text("lima")
+        fsync(oslo / "in/c")  # Or its creation could arrive alone.
         link.heal()
         events = []
         while not events or events[-1][1] != "conflict":

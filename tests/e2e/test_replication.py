@@ -114,9 +114,10 @@ def test_status_and_log_tell_of_a_peer_that_is_away(pair: Pair):
     oslo, lima, link = pair
     converge(oslo, lima)
     assert "peer: lima (server)" in sitectl("status", oslo.state)
+    wait_until(lambda: oslo.log().endswith("peer lima is connected\n"), "the log to tell")
     link.cut()
     (oslo / "file").write_text("text")
-    wait_until(lambda: "peer lima is away" in oslo.log(), "the log to tell")
+    wait_until(lambda: oslo.log().endswith("peer lima is away\n"), "the log to tell")
     text = sitectl("status", oslo.state)
     assert "waiting for lima" in text
     assert "state: away for" in text

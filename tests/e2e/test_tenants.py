@@ -143,8 +143,9 @@ def test_a_keyless_host_caps_what_a_tenant_stores(cluster: Cluster):
     for number in range(20):
         write_safely(oslo / str(number), random.randbytes(MIB))
     wait_until(lambda: usage(host)["logical_bytes"] == 20 * MIB, "the host to show all")
-    assert oslo.peer("host")["full"]
-    assert 7 * MIB < host.segment_bytes() < 10 * MIB
+    wait_until(lambda: oslo.peer("host")["full"], "oslo to hear that the host is full")
+    wait_until(lambda: host.segment_bytes() > 7 * MIB, "the host to save what fits")
+    assert host.segment_bytes() < 9 * MIB
 
     for number in range(15):
         (oslo / str(number)).unlink()
@@ -173,6 +174,7 @@ def test_usage_is_exact_and_survives_restarts(pair: Pair):
     assert 3 * MIB < before["peers"][0]["bytes_in"] < link.bytes_each_way()[1]
     assert 0 < before["peers"][0]["bytes_out"] < 100 * KIB
     link.cut()
+    wait_until(lambda: not lima.peer("oslo")["connected"], "the last heartbeat to be counted")
     before = usage(lima)
     lima.kill()
     lima.start()
@@ -183,9 +185,10 @@ def test_usage_is_exact_and_survives_restarts(pair: Pair):
 @pytest.mark.parametrize("limited", ["oslo", "lima"])
 def test_bandwidth_holds_back_a_sender_and_a_receiver(pair: Pair, limited: str):
     """How near it comes to the limit is for the simulator and the benchmark to tell."""
-    oslo, lima, _ = pair
+    oslo = pair.oslo
     sitectl("set", getattr(pair, limited).state, "bandwidth", "8 Mbit/s")
-    lima.sync()
+    (oslo / "f").touch()
+    oslo.sync()  # The receipt tells it of lima's limit.
     began = time.monotonic()
     (oslo / "f").write_bytes(random.randbytes(3_000_000))
     oslo.sync()
