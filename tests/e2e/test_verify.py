@@ -6,8 +6,8 @@ import struct
 import threading
 from pathlib import Path
 
-from harness import KIB, MIB, Pair, Site, converge, run, sitectl, snapshot
-from pages import hide_rows
+from harness import KIB, MIB, Pair, Site, converge, failure_of, run, sitectl, snapshot
+from pages import hide_rows, rows_with
 
 LARGE = random.Random(0).randbytes(4 * MIB)
 
@@ -66,30 +66,40 @@ def test_a_peer_that_is_away_is_not_compared(pair: Pair):
     assert "peer lima: not compared" in sitectl("verify", pair.oslo.state)
 
 
-def test_a_lost_row_fails_the_digest(site: Site):
+def stop_with_time(site: Site, seconds: int) -> bytes:
+    """Stops once the record has a file with that time. Returns how its row holds the time."""
     (site / "file").touch()
-    os.utime(site / "file", (0x11223344, 0x11223344))
+    os.utime(site / "file", (seconds, seconds))
     site.sync()
     site.wait_until_at_rest()
     site.stop()
+    return struct.pack(">Q", seconds)
+
+
+def test_a_lost_row_is_reported(site: Site):
+    time = stop_with_time(site, 0x11223344)
     # No row's checksum shows that its page counts one row too few.
-    time = struct.pack(">Q", 0x11223344)
     hide_rows(site, lambda page: len(page.rows) - any(time in row for row in page.rows))
     site.start()
+    assert "is damaged" in failure_of("verify", site.state)
 
-    done = run("sitectl", "verify", site.state)
-    assert done.returncode == 1
-    assert "the record does not match its digest" in done.stderr
+
+def test_an_earlier_version_of_a_row_fails_the_digest(site: Site):
+    """As when a disk loses a write. Every checksum holds."""
+    earlier = rows_with(site, stop_with_time(site, 0x11223344))
+    site.start()
+    later = rows_with(site, stop_with_time(site, 0x11223345))
+    (key,) = earlier.keys() & later.keys()
+    database = site.state / "metadata.mdb"
+    database.write_bytes(database.read_bytes().replace(later[key], earlier[key]))
+    site.start()
+    assert (site / "file").stat().st_mtime == 0x11223344
+    assert "the record does not match its digest" in failure_of("verify", site.state)
 
 
 def test_a_changed_row_is_reported_and_the_daemon_goes_on(site: Site):
-    (site / "file").touch()
-    os.utime(site / "file", (0x11223344, 0x11223344))
-    site.sync()
-    site.wait_until_at_rest()
-    site.stop()
+    time, other = stop_with_time(site, 0x11223344), struct.pack(">Q", 0x11223345)
     database = site.state / "metadata.mdb"
-    time, other = struct.pack(">Q", 0x11223344), struct.pack(">Q", 0x11223345)
     database.write_bytes(database.read_bytes().replace(time, other))
     site.start()
 
