@@ -228,24 +228,49 @@ def test_rejoin_is_the_way_back_from_a_ruined_database(pair: Pair, spared_bytes:
     oslo.wait_until_at_rest()
 
 
-def test_names_that_damage_hides_cost_no_other_file(pair: Pair):
-    def all_but_the_last_name(page: Page) -> int:
-        only_checksums = (12).to_bytes(4, sys.byteorder)
-        lists_names = page.kind == LEAF and all(row[:4] == only_checksums for row in page.rows)
-        return len(page.rows) - (lists_names and len(page.rows) > 1)
+def hide_a_row_of_each_page(site: Site, value_bytes: int) -> None:
+    """Of those whose values all have this length, checksums aside."""
+    length = (value_bytes + 12).to_bytes(4, sys.byteorder)
 
+    def rows_to_keep(page: Page) -> int:
+        is_alike = page.kind == LEAF and all(row[:4] == length for row in page.rows)
+        return len(page.rows) - (is_alike and len(page.rows) > 1)
+
+    hide_rows(site, rows_to_keep)
+
+
+def test_names_that_damage_hides_cost_no_other_file(pair: Pair):
     oslo, lima, link = pair
     cast_out(pair)
     written = {str(number): b"unsent %d" % number for number in range(300)}
     for name, data in written.items():
         (lima / name).write_bytes(data)
     lima.stop()
-    hide_rows(lima, all_but_the_last_name)
+    hide_a_row_of_each_page(lima, value_bytes=0)  # Live names.
     link.heal()
     assert "kept.1" in rejoin(lima, oslo)
     brought = contents(oslo.mount)
     assert brought.items() < written.items()
     assert len(brought) > 280
+
+
+def test_deletions_that_damage_hides_bring_in_no_deleted_work(pair: Pair):
+    oslo, lima, link = pair
+    sent = {str(number): b"sent" for number in range(300)}
+    for name, data in sent.items():
+        (lima / name).write_bytes(data)
+    lima.sync()
+    lima.wait_until_drained()
+    cast_out(pair)
+    for name in sent:
+        (lima / name).write_text("second thoughts")
+        (lima / name).unlink()
+    (lima / "new").write_text("unsent")
+    lima.stop()
+    hide_a_row_of_each_page(lima, value_bytes=1)  # Erased names.
+    link.heal()
+    assert "kept.1" in rejoin(lima, oslo)
+    assert contents(oslo.mount) == sent | {"new": b"unsent"}
 
 
 def test_unsent_bytes_that_are_lost_are_named_and_replace_nothing(pair: Pair, cluster: Cluster):
