@@ -94,7 +94,9 @@ Result<bool> Remover::await_other() {
   const std::uint64_t missing = state_.chunks.usage().missing_chunks;
   has_delivered_ = has_answered && missing == 0;
   // One that is still copying the record has no work. An older report may have been its last to us.
-  const bool is_copying = peer->second.report.copy_after && peer->second.heard > began_;
+  const Peer& member = peer->second;
+  const bool is_copying =
+      member.report.copy_after && member.heard > began_ && !member.is_report_stale;
   if (has_delivered_ || is_copying) return true;
   if (!state_.reaches(member_)) {
     phase_ = Phase::looking;

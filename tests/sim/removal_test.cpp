@@ -26,9 +26,10 @@ TEST_CASE_METHOD(ThreeSites, "so does one that its sponsor last heard while it c
   cluster.run_for(3s);
   cluster.network().block(kyiv, oslo);
   cluster.network().release(oslo, kyiv);
-  cluster.run_for(10s);
+  cluster.run_for(3s);
   const FileId file = kyiv.kernel().open_or_create("f").value();
   REQUIRE(kyiv.kernel().write(file, 0, "last words"));
+  if (GENERATE(false, true)) cluster.heal();  // Its next report builds on those that were lost.
   REQUIRE(remove(oslo, kyiv) == Remover::Phase::removed);
   CHECK(tree_at(oslo) == "f \"last words\"\n");
 }
