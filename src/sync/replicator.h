@@ -87,6 +87,7 @@ class Replicator {
   Result<void> on_item(Peer& peer, const Item& item);
   Result<void> on_batch(Peer& peer, const PackedBatch& packed);
   Result<ChunkId> keep(const Chunk& chunk);
+  Result<void> decline(const Chunk& chunk);
 
   void restart_inlet(Peer& peer);
   void unpin_early_chunks(Peer& peer);

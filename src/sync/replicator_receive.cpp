@@ -1,6 +1,7 @@
 // The half of Replicator that takes frames in.
 #include <algorithm>
 
+#include "chunks/sealed_chunk.h"
 #include "core/overloaded.h"
 #include "sync/replicator.h"
 
@@ -125,7 +126,7 @@ void Replicator::unpin_early_chunks(Peer& peer) {
 
 Result<void> Replicator::on_item(Peer& peer, const Item& item) {
   const auto on_chunk = [&](const Chunk& chunk) -> Result<void> {
-    if (data_bytes_left_ == 0) return {};
+    if (data_bytes_left_ == 0) return decline(chunk);
     const std::uint64_t missing = parts_.chunks.usage().missing_chunks;
     const Result<ChunkId> id = keep(chunk);
     PATCHFS_TRY(id);
@@ -190,9 +191,15 @@ Result<ChunkId> Replicator::keep(const Chunk& chunk) {
   return id;
 }
 
+// The fetcher must not wait for it, but ask anew once there is room.
+Result<void> Replicator::decline(const Chunk& chunk) {
+  if (const std::optional<ChunkId> id = stated_chunk_id(chunk.sealed)) parts_.fetcher.arrived(*id);
+  return {};
+}
+
 Result<void> Replicator::on(Peer& /*peer*/, const Chunk& chunk) {
-  if (data_bytes_left_ == 0 && parts_.logs.own().member.keyless)
-    return {};  // No reader waits for it.
+  // At a keyless node, no reader waits for it.
+  if (data_bytes_left_ == 0 && parts_.logs.own().member.keyless) return decline(chunk);
   PATCHFS_TRY(keep(chunk));
   return {};
 }

@@ -58,6 +58,19 @@ TEST_CASE_METHOD(Limited, "what comes all at once passes no limit on stored byte
   CHECK(oslo.inspect().status().chunks.stored_bytes == Approx(2 * kMiB).margin(300 * kKiB));
 }
 
+TEST_CASE_METHOD(Limited, "what found no room is asked for again as soon as there is some") {
+  cluster.partition({{&oslo, &lima}});
+  oslo.node().set_limits(0, 1);
+  write_noise(lima);
+  cluster.run_for(10s);
+  oslo.node().set_limits(0, 400 * kKiB);
+  cluster.run_for(1500ms);
+  REQUIRE(oslo.inspect().status().chunks.missing_chunks > 0);
+  oslo.node().set_limits(0, 0);
+  cluster.run_for(2500ms);
+  CHECK(oslo.inspect().status().chunks.missing_chunks == 0);
+}
+
 TEST_CASE_METHOD(Limited, "a limit that is raised owes nothing to the one before") {
   const bool sends = GENERATE(false, true);
   oslo.node().set_limits(kRate / 100, 0);
