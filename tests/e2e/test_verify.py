@@ -86,6 +86,7 @@ def test_a_lost_row_is_reported(site: Site):
 
 def test_an_earlier_version_of_a_row_fails_the_digest(site: Site):
     """As when a disk loses a write. Every checksum holds."""
+    (site / "before").touch()  # A row's checksums cover the key before it, which must not change.
     earlier = rows_with(site, stop_with_time(site, 0x11223344))
     site.start()
     later = rows_with(site, stop_with_time(site, 0x11223345))
