@@ -39,6 +39,10 @@ class Stall {
   Instant changed_;
 };
 
+void report_unreadable(std::string_view cause) {
+  fmt::print("The old node cannot be read: {}\n", cause.substr(0, cause.find('\n')));
+}
+
 void report(const Salvage::Findings& findings) {
   const Graft::Counts& brought = findings.brought;
   fmt::print("Brought in {}, {} and {}.\n", count_of(brought.files, "file", "files"),
@@ -119,7 +123,8 @@ class Handover {
     std::optional<Salvage> salvage;
     try {
       salvage.emplace(old, node_);
-    } catch (const StoreDamaged&) {
+    } catch (const StoreDamaged& damage) {
+      report_unreadable(damage.what());
       return false;
     }
     PATCHFS_TRY(until("Bringing in unsent work",
@@ -246,8 +251,7 @@ Result<bool> take_over(const StateDirectory& directory, const fs::path& former, 
   }
   if (!old) {
     if (!is_damage(old.error())) return fail(old.error());
-    const std::string& what = old.error().what;
-    fmt::print("The old node cannot be read: {}\n", what.substr(0, what.find('\n')));
+    report_unreadable(old.error().what);
   }
   const Result<std::unique_ptr<Runtime>> runtime = Runtime::open(directory, stop_signals);
   PATCHFS_TRY(runtime);
