@@ -14,10 +14,21 @@ KIND_AT, END_OF_SLOTS_AT, SLOTS_AT = 10, 12, 16
 ROW_HEADER = struct.Struct("IHH")  # The length of the value, flags, and that of the key.
 
 
+class Row(NamedTuple):
+    key: bytes
+    value: bytes  # With its checksums. It means nothing in a branch, or if it is kept apart.
+
+
 class Page(NamedTuple):
     start: int
     kind: int
-    rows: list[bytes]  # From the start of each to the page's end. The value's length comes first.
+    rows: list[Row]
+
+
+def row_at(page: bytes, start: int) -> Row:
+    value_bytes, _, key_bytes = ROW_HEADER.unpack_from(page, start)
+    rest = page[start + ROW_HEADER.size :]
+    return Row(rest[:key_bytes], rest[key_bytes : key_bytes + value_bytes])
 
 
 def pages_of(site: Site) -> Iterator[Page]:
@@ -29,18 +40,13 @@ def pages_of(site: Site) -> Iterator[Page]:
         kind, end = struct.unpack_from("HH", data, KIND_AT)
         if number * PAGE == start and kind in (BRANCH, LEAF):
             slots = struct.iter_unpack("H", data[SLOTS_AT:end])
-            yield Page(start, kind, [data[at:] for (at,) in slots])
+            yield Page(start, kind, [row_at(data, at) for (at,) in slots])
 
 
 def rows_with(site: Site, text: bytes) -> dict[bytes, bytes]:
-    """The keys and values, with their checksums, of the rows whose value has `text`."""
-    found = {}
-    for row in (row for page in pages_of(site) if page.kind == LEAF for row in page.rows):
-        value_bytes, _, key_bytes = ROW_HEADER.unpack_from(row)
-        rest = row[ROW_HEADER.size :]
-        if text in (value := rest[key_bytes : key_bytes + value_bytes]):
-            found[rest[:key_bytes]] = value
-    return found
+    """The values, by key, that have `text`."""
+    rows = (row for page in pages_of(site) if page.kind == LEAF for row in page.rows)
+    return {key: value for key, value in rows if text in value}
 
 
 def hide_rows(site: Site, rows_to_keep: Callable[[Page], int]) -> None:

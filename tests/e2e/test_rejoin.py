@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -21,7 +20,7 @@ from harness import (
     sitectl,
     wait_until,
 )
-from pages import LEAF, Page, hide_rows
+from pages import LEAF, Page, Row, hide_rows
 
 
 def back_up(site: Site) -> Path:
@@ -228,12 +227,14 @@ def test_rejoin_is_the_way_back_from_a_ruined_database(pair: Pair, spared_bytes:
     oslo.wait_until_at_rest()
 
 
-def hide_a_row_of_each_page(site: Site, value_bytes: int) -> None:
-    """Of those whose values all have this length, checksums aside."""
-    length = (value_bytes + 12).to_bytes(4, sys.byteorder)
+def hide_an_entry_of_each_page(site: Site, value: bytes) -> None:
+    """Of those that hold only directory entries with this value. See docs/formats.md."""
+
+    def is_such_an_entry(row: Row) -> bool:
+        return row.key[16:17] == b"\x08" and row.value[:-12] == value
 
     def rows_to_keep(page: Page) -> int:
-        is_alike = page.kind == LEAF and all(row[:4] == length for row in page.rows)
+        is_alike = page.kind == LEAF and all(map(is_such_an_entry, page.rows))
         return len(page.rows) - (is_alike and len(page.rows) > 1)
 
     hide_rows(site, rows_to_keep)
@@ -246,7 +247,7 @@ def test_names_that_damage_hides_cost_no_other_file(pair: Pair):
     for name, data in written.items():
         (lima / name).write_bytes(data)
     lima.stop()
-    hide_a_row_of_each_page(lima, value_bytes=0)  # Live names.
+    hide_an_entry_of_each_page(lima, b"")  # Listed.
     link.heal()
     assert "kept.1" in rejoin(lima, oslo)
     brought = contents(oslo.mount)
@@ -256,21 +257,23 @@ def test_names_that_damage_hides_cost_no_other_file(pair: Pair):
 
 def test_deletions_that_damage_hides_bring_in_no_deleted_work(pair: Pair):
     oslo, lima, link = pair
+    (lima / "folder").mkdir()
     sent = {str(number): b"sent" for number in range(300)}
     for name, data in sent.items():
-        (lima / name).write_bytes(data)
+        (lima / "folder" / name).write_bytes(data)
     lima.sync()
     lima.wait_until_drained()
     cast_out(pair)
     for name in sent:
-        (lima / name).write_text("second thoughts")
-        (lima / name).unlink()
+        (lima / "folder" / name).write_text("second thoughts")
+        (lima / "folder" / name).unlink()
     (lima / "new").write_text("unsent")
     lima.stop()
-    hide_a_row_of_each_page(lima, value_bytes=1)  # Erased names.
+    hide_an_entry_of_each_page(lima, b"\0")  # Erased.
     link.heal()
     assert "kept.1" in rejoin(lima, oslo)
-    assert contents(oslo.mount) == sent | {"new": b"unsent"}
+    assert contents(oslo / "folder") == sent
+    assert (oslo / "new").read_text() == "unsent"
 
 
 def test_unsent_bytes_that_are_lost_are_named_and_replace_nothing(pair: Pair, cluster: Cluster):

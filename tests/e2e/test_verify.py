@@ -79,7 +79,7 @@ def stop_with_time(site: Site, seconds: int) -> bytes:
 def test_a_lost_row_is_reported(site: Site):
     time = stop_with_time(site, 0x11223344)
     # No row's checksum shows that its page counts one row too few.
-    hide_rows(site, lambda page: len(page.rows) - any(time in row for row in page.rows))
+    hide_rows(site, lambda page: len(page.rows) - any(time in row.value for row in page.rows))
     site.start()
     assert "is damaged" in failure_of("verify", site.state)
 
