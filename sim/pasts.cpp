@@ -38,6 +38,7 @@ class Comparison {
       ++gaps_;
       return;
     }
+    if (version.size == 0) return;  // It may lie in a gap too, but no read reaches its map.
     for (const auto& [key, value] : compare_group(version.map, Kind::extent)) {
       for_each_chunk({key, value}, [&](const ChunkId& chunk) {
         require(host_.node().chunks().is_retained(chunk), "the chunks that it keeps");

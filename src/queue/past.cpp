@@ -101,8 +101,10 @@ std::vector<Stamp> Past::changes_to(ByteView key) const {
 }
 
 std::optional<Stamp> Past::gap_for(const Inode& inode) const {
-  if (!S_ISREG(inode.mode) || inode.filled == 0) return std::nullopt;
-  return queue_->archive().gap_at(load<Version>(*this, inode.version).map, moment_);
+  if (!S_ISREG(inode.mode)) return std::nullopt;
+  // In a gap the map shows later extents, even where the file had only holes.
+  const auto version = load<Version>(*this, inode.version);
+  return version.size == 0 ? std::nullopt : queue_->archive().gap_at(version.map, moment_);
 }
 
 std::optional<Past::Relic> Past::intact(const Link& link) const {

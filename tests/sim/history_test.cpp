@@ -113,6 +113,23 @@ TEST_CASE_METHOD(Chronicled, "a short disk takes the states in between, and no f
   CHECK(oslo.kernel().read_file("in place") == text('a'));
 }
 
+TEST_CASE_METHOD(Chronicled, "a yielded state that was all holes shows no later bytes") {
+  write("f", text('a'));
+  const FileId file = oslo.kernel().open("f").value();
+  // In parts, since a change to the whole would start a new map.
+  for (const int offset : {0, 1000}) REQUIRE(oslo.kernel().punch_hole(file, offset, 1000));
+  const Time hollow = write("marker", "");
+  for (const char letter : {'x', 'y'}) {
+    REQUIRE(oslo.kernel().write(file, 10, Bytes(1000, letter)));
+    cluster.run_for(2s);
+  }
+  oslo.kernel().close(file);
+  cluster.settle();
+  REQUIRE(read_at(oslo, hollow, "f") == text(0));
+  run_short();
+  CHECK(read_at(lima, hollow, "f") == text('a'));
+}
+
 TEST_CASE_METHOD(Chronicled, "a state that stands for later ones lasts as long as they would") {
   oslo.node().set({.history_seconds = 300});
   write("f", text('a'));
