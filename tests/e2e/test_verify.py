@@ -81,7 +81,7 @@ def test_a_lost_row_is_reported(site: Site):
     # No row's checksum shows that its page counts one row too few.
     hide_rows(site, lambda page: len(page.rows) - any(time in row.value for row in page.rows))
     site.start()
-    assert "is damaged" in failure_of("verify", site.state)
+    assert "the record does not match its digest" in failure_of("verify", site.state)
 
 
 def test_an_earlier_version_of_a_row_fails_the_digest(site: Site):
